@@ -1,0 +1,69 @@
+"""Users' arrays, lists, mappings and data frames as checked tensors."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_tensor(values: Any, argument: str) -> Tensor:
+    """`values` in double precision. A tensor stays on its device."""
+    if isinstance(values, Tensor):
+        return values.double()
+    try:
+        return torch.from_numpy(np.asarray(values, dtype=float).copy())
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"`{argument}` must hold numbers: {error}") from None
+
+
+def as_rows(values: Any, names: Sequence[str], argument: str, finite: bool = True) -> Tensor:
+    """`values` as an `n x len(names)` tensor.
+
+    Data frames, mappings and lists of mappings are matched by name. A flat array is a column if
+    there is one name, and otherwise one row. With `finite`, NaN and infinity are refused.
+    """
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
+        rows = torch.cat([_named_columns(row, names, argument) for row in values])
+    elif hasattr(values, "columns") or (hasattr(values, "keys") and _is_keyed(values, names)):
+        rows = _named_columns(values, names, argument)
+    else:
+        rows = as_tensor(values, argument)
+        if rows.ndim < 2:
+            rows = rows.reshape(-1, 1) if len(names) == 1 else rows.reshape(1, -1)
+    if rows.ndim != 2 or rows.shape[1] != len(names):
+        raise ValueError(
+            f"`{argument}` must have one column for each of {list(names)}, "
+            f"but its shape is {tuple(rows.shape)}."
+        )
+    if finite and not rows.isfinite().all():
+        row, column = (~rows.isfinite()).nonzero()[0].tolist()
+        raise ValueError(
+            f"`{argument}` must be finite, but {names[column]!r} is {rows[row, column]} in row {row}."
+        )
+    return rows
+
+
+def check_count(value: Any, argument: str, least: int = 1) -> int:
+    """`value`, which must be a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"`{argument}` must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _is_keyed(values: Any, names: Sequence[str]) -> bool:
+    # A pandas series is a row if its index holds names, and otherwise a plain column.
+    return isinstance(values, Mapping) or any(name in values for name in names)
+
+
+def _named_columns(table: Any, names: Sequence[str], argument: str) -> Tensor:
+    present = list(table.columns if hasattr(table, "columns") else table.keys())
+    if missing := [name for name in names if name not in present]:
+        raise ValueError(f"`{argument}` lacks {missing}; it has {present}.")
+    columns = [as_tensor(table[name], argument) for name in names]
+    lengths = {len(column) for column in columns if column.ndim}
+    if len(lengths) > 1 or any(column.ndim > 1 for column in columns):
+        raise ValueError(f"The columns of `{argument}` must be flat and equally long.")
+    return torch.stack(torch.broadcast_tensors(*columns), dim=-1).reshape(-1, len(names))
