@@ -1,0 +1,1 @@
+"""Acquisition functions for reliability-based inversion, and their baselines."""

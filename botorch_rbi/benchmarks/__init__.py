@@ -1,0 +1,1 @@
+"""Test problems and the benchmarks behind the figures in the documentation."""

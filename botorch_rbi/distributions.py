@@ -1,0 +1,176 @@
+"""One interface to the scalar distributions of scipy (frozen or new style) and torch."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+from torch import distributions as td
+
+# Draws that stand in for a distribution that offers nothing but sampling.
+NUM_DRAWS = 2**17
+
+# Torch families that have no quantile function, or lose the tails in single precision.
+_SCIPY_TWINS: dict[type, Callable[[Any], Any]] = {
+    td.Beta: lambda d: stats.beta(float(d.concentration1), float(d.concentration0)),
+    td.Gamma: lambda d: stats.gamma(float(d.concentration), scale=1 / float(d.rate)),
+    td.Chi2: lambda d: stats.chi2(float(d.df)),
+    td.LogNormal: lambda d: stats.lognorm(float(d.scale), scale=math.exp(d.loc)),
+    td.Normal: lambda d: stats.norm(float(d.loc), float(d.scale)),
+    td.Poisson: lambda d: stats.poisson(float(d.rate)),
+    td.StudentT: lambda d: stats.t(float(d.df), float(d.loc), float(d.scale)),
+    td.Uniform: lambda d: stats.uniform(float(d.low), float(d.high) - float(d.low)),
+    td.Gumbel: lambda d: stats.gumbel_r(float(d.loc), float(d.scale)),
+    td.Weibull: lambda d: stats.weibull_min(float(d.concentration), scale=float(d.scale)),
+}
+
+
+class Marginal:
+    """A scalar distribution whose methods take and return tensors, without gradients.
+
+    Attributes:
+        support: The lowest and highest value, which may be infinite.
+        discrete: Whether the distribution consists of atoms.
+        sampled: Whether quantiles come from draws, for want of a quantile function.
+    """
+
+    def __init__(self, distribution: Any, name: str) -> None:
+        self.name = name
+        self._law = law = _with_scipy_methods(distribution, name)
+        self.sampled = isinstance(law, _TorchLaw) and law.draws is not None
+        try:
+            ends = np.asarray(law.support(), dtype=float)
+        except TypeError as error:
+            raise TypeError(f"The distribution of {name!r} lacks parameters: {error}") from None
+        if ends.size != 2:
+            raise ValueError(f"The distribution of {name!r} must be scalar, not a batch.")
+        if np.isnan(ends).any():
+            raise ValueError(f"The distribution of {name!r} has invalid parameters.")
+        self.support = (float(ends.flat[0]), float(ends.flat[1]))
+        self._new_style = not hasattr(law, "ppf")
+        if self._new_style:
+            self.discrete = bool(law.pmf(law.median()) > 0)
+        else:
+            self.discrete = hasattr(getattr(law, "dist", law), "logpmf")
+        if isinstance(law, _TorchLaw):
+            self.discrete = law.distribution.support.is_discrete
+
+    @cached_property
+    def mean(self) -> float:
+        return float(np.squeeze(self._law.mean()))
+
+    @cached_property
+    def sd(self) -> float:
+        law = self._law
+        return float(np.squeeze(law.standard_deviation() if self._new_style else law.std()))
+
+    def icdf(self, u: Tensor) -> Tensor:
+        return self._call("icdf" if self._new_style else "ppf", u)
+
+    def cdf(self, x: Tensor) -> Tensor:
+        return self._call("cdf", x)
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        """The log density or log mass, which is -inf outside the support."""
+        has_mass = self.discrete and not isinstance(self._law, _TorchLaw)
+        return self._call("logpmf" if has_mass else "logpdf", x)
+
+    def from_normal(self, z: Tensor) -> Tensor:
+        """The quantiles at Φ(z), precise in both tails."""
+        tail, upper = torch.special.log_ndtr(-z.double().abs()).exp().clamp_min(1e-16), z > 0
+        values = torch.empty_like(tail)
+        values[~upper] = self.icdf(tail[~upper])
+        values[upper] = self._call("iccdf" if self._new_style else "isf", tail[upper])
+        return values
+
+    def _call(self, method: str, argument: Tensor) -> Tensor:
+        result = getattr(self._law, method)(argument.detach().double().cpu().numpy())
+        values = torch.as_tensor(np.asarray(result), dtype=torch.double, device=argument.device)
+        return values.reshape(argument.shape)
+
+
+def draw(distribution: Any, count: int = NUM_DRAWS) -> Tensor:
+    """Draws from a torch or scipy distribution: always the same, and without side effects."""
+    if isinstance(distribution, td.Distribution):
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            return distribution.sample((count,)).double().cpu()
+    return torch.tensor(distribution.rvs(size=count, random_state=0), dtype=torch.double)
+
+
+def _with_scipy_methods(distribution: Any, name: str) -> Any:
+    if not isinstance(distribution, td.Distribution):
+        if not (hasattr(distribution, "ppf") or hasattr(distribution, "iccdf")):
+            raise TypeError(
+                f"{name!r} needs a scalar scipy or torch distribution, such as "
+                f"scipy.stats.norm(0, 1), not {type(distribution).__name__}."
+            )
+        return distribution
+    if (distribution.batch_shape + distribution.event_shape).numel() != 1:
+        raise ValueError(f"The distribution of {name!r} must be scalar, not a batch.")
+    if twin := _SCIPY_TWINS.get(type(distribution)):
+        return twin(distribution)
+    if distribution.has_enumerate_support:
+        values = distribution.enumerate_support()
+        masses = distribution.log_prob(values).double().flatten().softmax(0)
+        return stats.rv_discrete(values=(values.flatten().tolist(), masses.tolist()))
+    return _TorchLaw(distribution)
+
+
+class _TorchLaw:
+    """A torch distribution with the methods of a frozen scipy distribution."""
+
+    def __init__(self, distribution: td.Distribution) -> None:
+        self.distribution: Any = distribution
+        self.draws: np.ndarray | None = None
+        try:
+            self.ppf(np.array([0.5]))
+        except NotImplementedError:
+            self.draws = np.sort(draw(distribution).flatten().numpy())
+
+    def ppf(self, u: np.ndarray) -> np.ndarray:
+        if self.draws is not None:
+            return self.draws[(u * NUM_DRAWS).astype(int).clip(0, NUM_DRAWS - 1)]
+        return self.distribution.icdf(torch.as_tensor(u)).detach().numpy()
+
+    def isf(self, u: np.ndarray) -> np.ndarray:
+        return self.ppf(1 - u)
+
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        if self.draws is not None:
+            return np.searchsorted(self.draws, x, side="right") / NUM_DRAWS
+        return self._on_support(
+            self.distribution.cdf, x, outside=1.0 * (x > self.ppf(np.array(0.5)))
+        )
+
+    def logpdf(self, x: np.ndarray) -> np.ndarray:
+        return self._on_support(self.distribution.log_prob, x, outside=-np.inf)
+
+    def support(self) -> tuple[float, float]:
+        if self.draws is None:
+            # A transformed distribution declares the range of its last transform, not its own.
+            low, high = np.sort(self.ppf(np.array([0.0, 1.0])).flatten())
+            return low, high
+        declared = self.distribution.support
+        return getattr(declared, "lower_bound", -np.inf), getattr(declared, "upper_bound", np.inf)
+
+    def mean(self) -> float:
+        return float(self._even_quantiles().mean())
+
+    def std(self) -> float:
+        return float(self._even_quantiles().std())
+
+    def _even_quantiles(self) -> np.ndarray:
+        return self.ppf((np.arange(NUM_DRAWS) + 0.5) / NUM_DRAWS)
+
+    def _on_support(self, function: Callable[[Tensor], Tensor], x: np.ndarray, outside: Any) -> Any:
+        low, high = map(float, self.support())
+        inside = (
+            self.distribution.support.check(torch.as_tensor(x)).numpy() & (low <= x) & (x <= high)
+        )
+        safe = np.where(inside, x, self.ppf(np.array(0.5)))
+        return np.where(inside, function(torch.as_tensor(safe)).detach().numpy(), outside)
