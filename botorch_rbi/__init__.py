@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from botorch_rbi.acquisition.straddle import Straddle as Straddle
     from botorch_rbi.estimate import SetEstimate as SetEstimate
     from botorch_rbi.problem import Problem as Problem
+    from botorch_rbi.simulators.outcome import Accident as Accident
     from botorch_rbi.simulators.program import Program as Program
     from botorch_rbi.study.study import Study as Study
     from botorch_rbi.surrogate.fit import fit_surrogate as fit_surrogate
 
 # Exports load on first use, so that the command line can answer without importing torch.
 _HOMES = {
+    "Accident": "simulators.outcome",
     "Problem": "problem",
     "Program": "simulators.program",
     "SetEstimate": "estimate",
