@@ -1,0 +1,156 @@
+"""`calibrate`: approximate Bayesian computation with nothing to tune."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from botorch_rbi.arrays import check_count
+from botorch_rbi.calibration.check import fit_p_value
+from botorch_rbi.calibration.distances import BhattacharyyaDistance
+from botorch_rbi.calibration.posterior import Posterior
+from botorch_rbi.calibration.run import CapReached, Run
+from botorch_rbi.calibration.smc import Population
+from botorch_rbi.calibration.weighting import WeightedResiduals
+
+NUM_REPLICATES, NUM_CANDIDATES, NUM_GENERATIONS = 20, 32, 4
+# The usual sweeps through the population in the search and after it, for the projection.
+SEARCH_SWEEPS, FINAL_SWEEPS = 35, 14
+
+
+def calibrate(
+    simulator: Callable[..., Any],
+    observed: Any,
+    priors: Mapping[str, Any],
+    *,
+    num_uniforms: int | None = None,
+    response: Callable[..., Any] | None = None,
+    noise: Any = None,
+    num_simulations: int | None = None,
+    num_particles: int | None = None,
+    max_calls: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Posterior:
+    """The posterior of the parameters of a simulator's random inputs, given measurements.
+
+    A search by tempered SMC on the Bhattacharyya distance finds where the model fits. There the
+    distance's terms are weighted by their simulated covariance, which gives intervals of the right
+    width. Last, the fit is checked.
+
+    Args:
+        simulator: Maps `b x p` parameters and `N x k` uniforms to `b x N x d` random inputs, in
+            torch or numpy. Without `response`, these are the outputs.
+        observed: `n x m` measurements, one row per specimen: an array, a tensor or a data frame.
+        priors: A scalar scipy or torch distribution for each parameter, by name.
+        num_uniforms: `k`. A simulator from `independent_inputs` knows it.
+        response: The deterministic model, from `rows x d` inputs to `rows x m` outputs, in torch or
+            numpy. For an expensive one, pass an `Emulator`.
+        noise: The standard deviation of the measurement error, for all outputs or for each.
+        num_simulations: `N`, the rows per parameter set. The default is 1,000, or `4 n` if more.
+        num_particles: The size of the population. The default is 300, or `50 p` if more.
+        max_calls: The most rows to simulate. A run that it stops warns, and is not `converged`.
+        seed: The source of all randomness.
+        progress: Whether to show the solves made and projected, and the time.
+
+    Warns:
+        CalibrationWarning: If the model does not fit, or sampling did not finish.
+    """
+    with Run(
+        simulator,
+        observed,
+        priors,
+        num_uniforms=num_uniforms,
+        response=response,
+        noise=noise,
+        num_simulations=num_simulations,
+        max_calls=max_calls,
+        seed=seed,
+        progress=progress,
+    ) as run:
+        posterior = _sample(run, population_size(num_particles, len(run.priors)))
+    posterior.warn()
+    return posterior
+
+
+def population_size(num_particles: int | None, dim: int) -> int:
+    if num_particles is None:
+        return max(300, 50 * dim)
+    return check_count(num_particles, "num_particles", least=10 * dim + 10)
+
+
+def _sample(run: Run, size: int) -> Posterior:
+    # The search need not be precise: it makes do with the first quarter of the rows.
+    rows = max(run.num_simulations // 4, min(run.num_simulations, 100))
+    distance = BhattacharyyaDistance(run.observed)
+    # 8 n_eff d is about χ², so this is half the log-likelihood: the search ends on the wide side.
+    weight = 2 / (1 / len(run.observed) + 1 / rows)
+
+    def rough(simulated: Tensor) -> Tensor:
+        return -weight * distance(simulated[:, :rows])
+
+    def search(scores: Tensor) -> Tensor:
+        values = run.evaluate(scores, rough, run.common_uniforms[:rows])
+        return torch.stack([torch.zeros_like(values), values], dim=-1)
+
+    def exchange(simulated: Tensor) -> Tensor:
+        base = rough(simulated)
+        return torch.stack([base, weighted(simulated) - base], dim=-1)
+
+    def refine(scores: Tensor) -> Tensor:
+        return run.evaluate(scores, exchange)
+
+    fresh = [
+        run.model.uniforms(run.num_simulations, run.next_seed()) for _ in range(NUM_REPLICATES)
+    ]
+    final_calls = FINAL_SWEEPS * size * run.num_simulations
+    run.expect(SEARCH_SWEEPS * size * rows + final_calls)
+    population = Population.from_prior(lambda: run.prior_scores(size), search, run.generator)
+    try:
+        population.temper(search, memory=0.5)
+        if population.failure is None:
+            run.expect(final_calls)
+            weighted = _weighted_residuals(run, population, fresh)
+            population.values = refine(population.scores)
+            population.temper(refine, memory=0.4)
+        scores, p_value = population.collect(refine, NUM_GENERATIONS), math.nan
+        if population.failure is None:
+            best = _best_first(population)
+            candidates = _usable(run.evaluate(best[:NUM_CANDIDATES], torch.clone))
+            pool = _replicates(run, best, fresh).flatten(0, 1)
+            p_value = fit_p_value(run.observed, candidates, pool, run.generator)
+    except CapReached as cap:
+        return Posterior(run, population.scores, str(cap))
+    return Posterior(run, scores, population.failure, p_value)
+
+
+def _weighted_residuals(run: Run, population: Population, fresh: list[Tensor]) -> WeightedResiduals:
+    replicates = _replicates(run, _best_first(population), fresh)
+    weighted = WeightedResiduals(run.observed, replicates, run.generator)
+    count = min(len(fresh), len(population.scores) // 10)
+    groups = [
+        _usable(run.evaluate(population.scores[i::count], weighted.summarize, fresh[i]))
+        for i in range(count)
+    ]
+    weighted.focus(groups, len(run.priors))
+    return weighted
+
+
+def _best_first(population: Population) -> Tensor:
+    order = population.values.sum(-1).argsort(descending=True)
+    return population.scores[order].unique_consecutive(dim=0)
+
+
+def _replicates(run: Run, best: Tensor, fresh: list[Tensor]) -> Tensor:
+    """Independent simulations at the best of the ranked parameter sets that seldom fails."""
+    for scores in best[:NUM_CANDIDATES].split(1):
+        replicates = _usable(torch.cat([run.evaluate(scores, torch.clone, u) for u in fresh]))
+        if len(replicates) >= 2:
+            return replicates
+    raise RuntimeError("Where the model fits best, too many simulated rows are NaN or infinite.")
+
+
+def _usable(values: Tensor) -> Tensor:
+    return values[~values.flatten(1)[:, 0].isnan()]

@@ -1,0 +1,73 @@
+"""Axes along which a sample is spread out, found so that units and outliers do not matter."""
+
+import torch
+from torch import Tensor
+
+MAX_AXES = 24
+# In standardised units. Squares of the first still fit a double; below the second is rounding.
+LARGEST, FLAT = 1e100, 1e-5
+
+
+def centre_and_scale(sample: Tensor) -> tuple[Tensor, Tensor]:
+    """The median of each feature and a positive typical deviation from it, both `... x 1 x m`."""
+    count = sample.shape[-2]
+    lower, upper = (sample.kthvalue(k, -2, True).values for k in ((count + 1) // 2, count // 2 + 1))
+    centre = lower / 2 + upper / 2
+    deviations = (sample / 2 - centre / 2).abs()
+    # Deviations in the last digits are rounding, not spread.
+    deviations = torch.where(deviations > 1e-15 * centre.abs(), deviations, torch.nan)
+    scale = deviations.nanmedian(-2, keepdim=True).values
+    constant = torch.where(centre == 0, 1.0, centre.abs())
+    return centre, torch.where(scale.isnan(), constant, scale)
+
+
+def standardize(sample: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
+    return ((sample - centre) / scale).clamp(-LARGEST, LARGEST)
+
+
+def principal_axes(standardized: Tensor) -> Tensor:
+    """`... x r x m` weights that turn the features into uncorrelated ones of unit spread.
+
+    These are the principal axes of a robust correlation matrix. A sample supports only so many:
+    the `r` leading ones are kept, at most one for every two rows.
+    """
+    count, dim = standardized.shape[-2:]
+    eye = torch.eye(dim, dtype=standardized.dtype, device=standardized.device)
+    kept = min(dim, MAX_AXES, max(1, count // 2))
+    squared_distances = standardized.square().sum(-1, keepdim=True) / 8
+    # Student-t weights. Where axes are dropped, Mahalanobis distances would all be alike.
+    for remaining in reversed(range(8 if kept == dim else 1)):
+        weights = 1 / (1 + squared_distances)
+        weights = weights / weights.sum(-2, keepdim=True)
+        centred = standardized - (weights * standardized).sum(-2, keepdim=True)
+        scatter = centred.mT @ (weights * centred) + FLAT**2 * eye
+        sd = scatter.diagonal(dim1=-2, dim2=-1).sqrt().unsqueeze(-2)
+        variances, vectors = torch.linalg.eigh(scatter / sd / sd.mT)
+        axes = vectors.mT / variances.clamp_min(FLAT**2).sqrt().unsqueeze(-1) / sd
+        if remaining:
+            squared_distances = (centred @ axes.mT).square().sum(-1, keepdim=True)
+    return axes[..., -kept:, :].flip(-2)
+
+
+def independent_rotation(whitened: Tensor) -> Tensor:
+    """The `... x r x r` map of `... x n x r` data onto their least Gaussian directions (FastICA).
+
+    A feature of one hidden input, such as a second mode, shows on these axes and is blurred on the
+    principal ones.
+    """
+    tamed = whitened / (1 + whitened.square().mean(-1, keepdim=True) / 25).sqrt()
+    tamed = tamed - tamed.mean(-2, keepdim=True)
+    whitening = _inverse_root(tamed.mT @ tamed / tamed.shape[-2], floor=0.01)
+    white = tamed @ whitening
+    rotation = torch.eye(white.shape[-1]).to(white).expand_as(whitening)
+    for _ in range(20):
+        scores = (rotation @ white.mT).tanh()
+        slopes = 1 - scores.square().mean(-1, keepdim=True)
+        step = scores @ white / white.shape[-2] - slopes * rotation
+        rotation = _inverse_root(step @ step.mT, floor=1e-14) @ step
+    return rotation @ whitening
+
+
+def _inverse_root(matrix: Tensor, floor: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(matrix)
+    return (vectors * values.clamp_min(floor).rsqrt().unsqueeze(-2)) @ vectors.mT

@@ -1,0 +1,259 @@
+"""Distances between an observed and a simulated sample, over any batch dimensions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from botorch_rbi.arrays import as_rows, as_tensor, check_count
+from botorch_rbi.calibration.cells import Cells
+from botorch_rbi.calibration.joint import joint_coefficient
+
+Method = Literal["axes", "joint", "gaussian"]
+
+# Values handled at once: enough to hide Python's overhead, few enough to stay in the cache.
+CPU_CHUNK, GPU_CHUNK = 2**16, 2**24
+
+
+def bhattacharyya_distance(
+    observed: Any, simulated: Any, method: Method = "axes", bins: int | None = None
+) -> Tensor:
+    """The Bhattacharyya distance between two samples. See `BhattacharyyaDistance` for the methods.
+
+    Args:
+        observed: `... x n x m` finite values. A flat array is one feature.
+        simulated: `... x N x m` values. Batch dimensions broadcast; data frames match by name.
+        method: `"axes"`, `"joint"` or `"gaussian"`.
+        bins: Bins per feature, for `"joint"`.
+
+    Returns:
+        The `...` distances, in double precision. A simulated sample that is not finite gives NaN.
+    """
+    return BhattacharyyaDistance(observed, method, bins)(simulated)
+
+
+def euclidean_distance(observed: Any, simulated: Any) -> Tensor:
+    """The `...` distances between the means of `... x n x m` and `... x N x m` samples."""
+    names = column_names(observed)
+    observed = as_observations(observed)
+    simulated = _as_simulations(simulated, observed, names)
+    return (simulated.mean(-2) - observed.mean(-2)).norm(dim=-1)
+
+
+class BhattacharyyaDistance(nn.Module):
+    """The Bhattacharyya distance from fixed observations, whose side is prepared once.
+
+    Calling it on `... x N x m` simulated values gives `...` distances.
+
+    Args:
+        observed: `... x n x m` finite values.
+        method: One of the following.
+
+            - `"axes"` sums the distances along whitened axes of the observations, and adds one
+              between the correlations and one for values out of range. It is always finite.
+            - `"joint"` is the published joint histogram. It is infinite if no cell is shared.
+            - `"gaussian"` is the closed form for two normal distributions. It is differentiable.
+        bins: Bins per feature, for `"joint"`. The default is the published ⌈max(n, N) / 10⌉.
+    """
+
+    observed: Tensor
+
+    def __init__(self, observed: Any, method: Method = "axes", bins: int | None = None) -> None:
+        super().__init__()
+        if method not in ("axes", "joint", "gaussian"):
+            raise ValueError(f"`method` must be 'axes', 'joint' or 'gaussian', not {method!r}.")
+        if bins is not None and method != "joint":
+            raise ValueError(f"`bins` applies to method='joint' only, not to {method!r}.")
+        self.names = column_names(observed)
+        self.register_buffer("observed", as_observations(observed))
+        self.measure: nn.Module
+        if method == "axes":
+            self.measure = AlongAxes(self.observed.detach())
+        elif method == "joint":
+            self.measure = _Joint(self.observed.detach(), bins)
+        else:
+            self.measure = _Gaussian(self.observed)
+
+    def forward(self, simulated: Any) -> Tensor:
+        simulated = _as_simulations(simulated, self.observed, self.names)
+        if self.observed.ndim > 2:
+            return self._where_finite(simulated)
+        batches = simulated.reshape(-1, *simulated.shape[-2:])
+        return in_chunks(self._where_finite, batches).reshape(simulated.shape[:-2])
+
+    def _where_finite(self, simulated: Tensor) -> Tensor:
+        finite = is_finite(simulated)
+        if finite.all():
+            return self.measure(simulated)
+        return self.measure(simulated.nan_to_num(0, 0, 0)).where(finite, torch.nan)
+
+
+class AlongAxes(nn.Module):
+    """The default distance from checked `observed` values. `independent` is passed to `Cells`."""
+
+    shares: Tensor
+    correlation: Tensor
+    overshoot: Tensor
+
+    def __init__(self, observed: Tensor, independent: bool = False) -> None:
+        super().__init__()
+        self.size = observed.shape[-2]
+        self.cells = Cells(observed, self.size, independent)
+        shares, correlation, overshoot = self._describe(observed)
+        self.register_buffer("shares", shares)
+        self.register_buffer("correlation", correlation)
+        self.register_buffer("overshoot", overshoot)
+
+    def forward(self, simulated: Tensor) -> Tensor:
+        shares, correlation, overshoot = self._describe(simulated)
+        overlap = (shares * self.shares).clamp_min(1e-300).sqrt().sum(-1)
+        marginal = -overlap.clamp(0.01, 1).log().sum(-1)
+        # Shares stop changing once a sample has left the knots behind; this term keeps growing.
+        out_of_range = (overshoot - self.overshoot - 0.2).relu().sum(-1)
+        return marginal + _shape_distance(self.correlation, correlation).relu() + out_of_range
+
+    def _describe(self, sample: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        positions, knots = self.cells.project(sample), self.cells.knots
+        shares, correlation = self.cells.count(positions)
+        num_axes, num_features = self.cells.axes.shape[-2:]
+        # Shrinking keeps the matrices regular, and discounts them where the rows are few.
+        eye = torch.eye(num_axes).to(correlation)
+        correlation = correlation.lerp(eye, num_axes / (num_axes + self.size))
+        overshoot = _overshoot(positions, knots[..., :1], knots[..., -1:])
+        if num_axes < num_features:
+            # The axes are blind to some directions, which the features themselves are not.
+            beyond = _overshoot(self.cells.standardize(sample), -6.0, 6.0)
+            overshoot = torch.cat([overshoot, beyond.expand(*overshoot.shape[:-1], -1)], dim=-1)
+        return shares, correlation, overshoot
+
+
+class _Joint(nn.Module):
+    observed: Tensor
+
+    def __init__(self, observed: Tensor, bins: int | None) -> None:
+        super().__init__()
+        self.register_buffer("observed", observed)
+        self.bins = None if bins is None else check_count(bins, "bins")
+        if bins is not None and bins > 10**7:
+            raise ValueError(f"`bins` must be at most 10,000,000, not {bins}.")
+
+    def forward(self, simulated: Tensor) -> Tensor:
+        pair = (self.observed, simulated.detach())
+        bins = self.bins or math.ceil(max(sample.shape[-2] for sample in pair) / 10)
+        shape = torch.broadcast_shapes(*(sample.shape[:-2] for sample in pair))
+        flat = [sample.expand(*shape, -1, -1).reshape(-1, *sample.shape[-2:]) for sample in pair]
+        overlap = in_chunks(lambda *rows: joint_coefficient(rows[0], rows[1], bins), *flat)
+        return overlap.reciprocal().log().relu().reshape(shape)
+
+
+class _Gaussian(nn.Module):
+    mean: Tensor
+    covariance: Tensor
+
+    def __init__(self, observed: Tensor) -> None:
+        super().__init__()
+        size, dim = observed.shape[-2:]
+        advice = "The default method has no such limit."
+        if size <= dim:
+            raise ValueError(
+                f"method='gaussian' needs more rows than features, but `observed` has {size} rows "
+                f"of {dim} features. {advice}"
+            )
+        if (constant := observed.amax(-2) == observed.amin(-2)).any():
+            feature = int(constant.nonzero()[0, -1])
+            raise ValueError(f"Feature {feature} of `observed` is constant. {advice}")
+        mean, covariance = _moments(observed)
+        sd = covariance.detach().diagonal(dim1=-2, dim2=-1).sqrt().unsqueeze(-1)
+        if (torch.linalg.eigvalsh(covariance.detach() / sd / sd.mT) < 1e-14).any():
+            raise ValueError(f"The features of `observed` are linearly dependent. {advice}")
+        self.register_buffer("mean", mean)
+        self.register_buffer("covariance", covariance)
+
+    def forward(self, simulated: Tensor) -> Tensor:
+        if simulated.shape[-2] <= simulated.shape[-1]:
+            raise ValueError("method='gaussian' needs more rows than features in `simulated`.")
+        mean, covariance = _moments(simulated)
+        shift = (mean - self.mean).mT
+        solved = torch.linalg.solve_ex((covariance + self.covariance) / 2, shift).result
+        return (shift * solved).sum((-2, -1)) / 8 + _shape_distance(self.covariance, covariance)
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """The names in a data frame or a mapping of columns."""
+    if hasattr(table, "columns"):
+        return list(table.columns)
+    return list(table) if isinstance(table, dict) else None
+
+
+def as_observations(observed: Any) -> Tensor:
+    """`observed` as a finite `... x n x m` tensor."""
+    names = column_names(observed)
+    values = _as_sample(observed, names, "observed")
+    if not is_finite(values).all():
+        *batch, row, column = where = (~values.isfinite()).nonzero()[0].tolist()
+        raise ValueError(
+            f"`observed` must be finite, but it holds {values[tuple(where)]} in row {row}, "
+            f"column {names[column] if names else column!r}{f' of batch {batch}' if batch else ''}."
+        )
+    return values
+
+
+def is_finite(samples: Tensor) -> Tensor:
+    """Whether each of `... x N x m` samples is finite throughout."""
+    values = samples.detach()
+    return values.amin((-2, -1)).isfinite() & values.amax((-2, -1)).isfinite()
+
+
+def in_chunks(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+    """`function` of the batches, taken a bounded number of values at a time."""
+    values = sum(math.prod(batch.shape[1:]) for batch in batches)
+    size = max(1, (CPU_CHUNK if batches[0].is_cpu else GPU_CHUNK) // values)
+    return torch.cat([function(*c) for c in zip(*(b.split(size) for b in batches), strict=True)])
+
+
+def _as_sample(values: Any, names: list[Any] | None, argument: str) -> Tensor:
+    if own := column_names(values):
+        sample = as_rows(values, names or own, argument, finite=False)
+    else:
+        # Unlike `as_tensor`, this spares a large array a copy.
+        shareable = getattr(getattr(values, "flags", None), "carray", False) is True
+        sample = as_tensor(
+            torch.from_numpy(values) if shareable and values.dtype == float else values, argument
+        )
+    sample = sample.unsqueeze(-1) if sample.ndim == 1 else sample
+    if sample.ndim < 2 or 0 in sample.shape[-2:]:
+        raise ValueError(
+            f"`{argument}` must have rows and columns, but its shape is {tuple(sample.shape)}."
+        )
+    return sample
+
+
+def _as_simulations(simulated: Any, observed: Tensor, names: list[Any] | None) -> Tensor:
+    values = _as_sample(simulated, names, "simulated").to(observed.device)
+    batches = zip(reversed(values.shape[:-2]), reversed(observed.shape[:-2]), strict=False)
+    if values.shape[-1] != observed.shape[-1] or any(len({1, a, b}) > 2 for a, b in batches):
+        raise ValueError(
+            f"`simulated` of shape {tuple(values.shape)} does not match `observed` of shape "
+            f"{tuple(observed.shape)}: features must agree, and batch dimensions broadcast."
+        )
+    return values
+
+
+def _overshoot(positions: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
+    """The mean of log(1 + how far a position lies outside the range, in quarters of the range)."""
+    quarter = (high - low) / 4 + 1e-30
+    return ((positions - (low + high) / 2).abs() / quarter - 1).clamp_min(1).log().mean(-1)
+
+
+def _moments(sample: Tensor) -> tuple[Tensor, Tensor]:
+    mean = sample.mean(-2, keepdim=True)
+    centred = sample - mean
+    return mean, centred.mT @ centred / (sample.shape[-2] - 1)
+
+
+def _shape_distance(first: Tensor, second: Tensor) -> Tensor:
+    """The Bhattacharyya distance between two centred normals with these covariances."""
+    a, b, mixed = (torch.linalg.slogdet(c)[1] for c in (first, second, (first + second) / 2))
+    return mixed / 2 - (a + b) / 4

@@ -1,0 +1,119 @@
+"""Random inputs built from named distributions."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import torch
+from scipy import stats
+from torch import Tensor
+from torch.special import ndtr, ndtri
+
+
+def _lognormal(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+    variance = (sd / mean).square().log1p()
+    return (mean.log() - variance / 2 + variance.sqrt() * ndtri(u)).exp()
+
+
+def _gumbel(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+    return mean - sd * math.sqrt(6) / math.pi * (0.5772156649015329 + (-u.log()).log())
+
+
+def _gamma(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+    shape = (mean / sd).square()
+    return mean / shape * _interpolated(stats.gamma, u, shape)
+
+
+def beta_quantiles(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+    """`b x N` quantiles at the `N` levels `u`, for `b x 1` means and standard deviations."""
+    total = mean * (1 - mean) / sd.square() - 1
+    return _interpolated(stats.beta, u, mean * total, (1 - mean) * total)
+
+
+# Quantile functions, and the names of their arguments.
+FAMILIES: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
+    "normal": (lambda u, mean, sd: mean + sd * ndtri(u), ("mean", "sd")),
+    "lognormal": (_lognormal, ("mean", "sd")),
+    "gumbel": (_gumbel, ("mean", "sd")),
+    "gamma": (_gamma, ("mean", "sd")),
+    "beta": (beta_quantiles, ("mean", "sd")),
+    "uniform": (lambda u, low, high: low + (high - low) * u, ("low", "high")),
+    "weibull": (lambda u, shape, scale: scale * (-(-u).log1p()) ** (1 / shape), ("shape", "scale")),
+    "constant": (lambda u, value: value.expand(-1, len(u)), ("value",)),
+}
+
+
+def independent_inputs(
+    inputs: Mapping[str, tuple[Any, ...]], parameters: Iterable[str]
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """The `simulator` of `calibrate`, for independent inputs.
+
+    Args:
+        inputs: For each input a family and its arguments, such as `("normal", "mu", 0.1)`. An
+            argument is a number or the name of a parameter. `"normal"`, `"lognormal"`, `"gumbel"`,
+            `"gamma"` and `"beta"` take the input's own mean and standard deviation; `"uniform"` its
+            ends; `"weibull"` shape and scale; `"constant"` a value. A family of `scipy.stats`, such
+            as `stats.t`, takes scipy's arguments.
+        parameters: The priors, or their names in order.
+    """
+    return _IndependentInputs(inputs, list(parameters))
+
+
+class _IndependentInputs:
+    def __init__(self, inputs: Mapping[str, tuple[Any, ...]], parameters: list[str]) -> None:
+        for name, specification in inputs.items():
+            _check(name, specification, parameters)
+        used = {argument for _, *arguments in inputs.values() for argument in arguments}
+        if unused := [name for name in parameters if name not in used]:
+            raise ValueError(f"No input uses the parameters {unused}.")
+        self.inputs, self.parameters_in_order = dict(inputs), parameters
+        self.input_names, self.num_uniforms = list(inputs), len(inputs)
+
+    def __call__(self, theta: Tensor, u: Tensor) -> Tensor:
+        named = dict(zip(self.parameters_in_order, theta.split(1, dim=-1), strict=True))
+        columns = []
+        for (family, *arguments), levels in zip(self.inputs.values(), u.T, strict=True):
+            values = [
+                named[a] if isinstance(a, str) else theta.new_full((1, 1), a) for a in arguments
+            ]
+            if isinstance(family, str):
+                column = FAMILIES[family][0](levels, *values)
+            else:
+                column = _scipy_quantiles(family, levels, *values)
+            columns.append(column.expand(len(theta), -1))
+        return torch.stack(columns, dim=-1)
+
+
+def _check(name: str, specification: Any, parameters: list[str]) -> None:
+    if not isinstance(specification, tuple | list) or not specification:
+        raise TypeError(f"Input {name!r} must be a tuple such as ('normal', 'mu', 'sigma').")
+    family, *arguments = specification
+    if not hasattr(family, "ppf"):
+        if family not in FAMILIES:
+            raise ValueError(
+                f"Input {name!r} has the family {family!r}. Use one of {list(FAMILIES)}, or a "
+                "family of scipy.stats."
+            )
+        if len(arguments) != len(expected := FAMILIES[family][1]):
+            raise ValueError(f"Input {name!r}: {family!r} takes {expected}, not {arguments}.")
+    for argument in arguments:
+        if not isinstance(argument, Real) and argument not in parameters:
+            raise ValueError(f"Input {name!r} uses {argument!r}, which is not among {parameters}.")
+
+
+def _scipy_quantiles(family: Any, u: Tensor, *arguments: Tensor) -> Tensor:
+    return torch.as_tensor(family.ppf(*(x.cpu().numpy() for x in (u, *arguments)))).to(u)
+
+
+def _interpolated(family: Any, u: Tensor, *arguments: Tensor) -> Tensor:
+    """Quantiles that are slow to invert, as cubics through nodes 0.25 normal scores apart."""
+    nodes = torch.linspace(-6.5, 6.5, 53).to(u)
+    if len(u) <= len(nodes):
+        return _scipy_quantiles(family, u, *arguments)
+    table = _scipy_quantiles(family, ndtr(nodes), *arguments)
+    place = (ndtri(u).clamp(-6.2, 6.2) + 6.5) * 4
+    cell, t = place.long(), place.frac()
+    a, b, c, d = (table[:, cell + offset] for offset in (-1, 0, 1, 2))
+    bend = (2 - t) * (a - 2 * b + c) + (1 + t) * (b - 2 * c + d)
+    return (b.lerp(c, t) - t * (1 - t) / 6 * bend).clamp(b, c)
