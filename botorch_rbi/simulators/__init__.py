@@ -1,0 +1,1 @@
+"""Running simulators: Python functions and external programs, one call or many at a time."""
