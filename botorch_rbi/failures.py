@@ -1,0 +1,158 @@
+"""Learning where a simulator fails.
+
+A handful of failures must locate an edge among many inputs, which only a model that prefers simple
+explanations can do. Here the simulator fails in a few regions, and elsewhere at random at an
+unknown rate. A region is one side of a plane or of an ellipsoid in some of the inputs, and fewer
+inputs are more likely a priori. No success lies inside a region.
+
+Regions are found one after another, each by tempered sequential Monte Carlo on the failures that
+are left. The evidence weighs a region against chance, so that a flaky simulator costs no part of
+the box. All shapes are quadrics, and so prediction is one matrix product.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import betaln, expit, logit, logsumexp, softmax
+from torch import Tensor
+
+from botorch_rbi.box import Box
+
+Array = NDArray[np.float64]
+
+NUM_SAMPLES = 64
+_MAX_REGIONS = 6
+_NUM_PRIOR_DRAWS, _NUM_PARTICLES, _NUM_MOVES = 4096, 256, 10
+# A priori, the chance that some failures are random, and the Beta law of their rate.
+_FLAKY, _FLAKY_RATE = 0.3, (1.0, 4.0)
+
+
+class FailureRegions:
+    """Posterior samples of the regions where a simulator fails. Calling it gives P(it runs).
+
+    Args:
+        successes: The `n x d` points where it ran.
+        failures: The `m x d` points where it failed.
+        box: The box of the inputs.
+        seed: Seeds the sampling.
+    """
+
+    def __init__(self, successes: Tensor, failures: Tensor, box: Box, seed: int = 0) -> None:
+        rng = np.random.default_rng(seed)
+        self._box = box
+        good, bad = (_features(box.to_unit(p)).cpu().numpy() for p in (successes, failures))
+        regions: list[Array] = []
+        while len(bad) and len(regions) < _MAX_REGIONS:
+            region, probability = _sample_region(good, bad, rng)
+            absent = rng.permutation(NUM_SAMPLES) >= round(probability * NUM_SAMPLES)
+            if absent.all():
+                break
+            coverage = (bad @ region.T > 0).mean(axis=1)
+            bad = bad[coverage < min(0.5, coverage.max())]
+            region[absent] = 0.0
+            regions.append(region)
+        self._regions = [torch.from_numpy(region.T).float() for region in regions]
+
+    def __bool__(self) -> bool:
+        return bool(self._regions)
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """The probability (`...`) that `... x d` points lie outside every region."""
+        rows = points.reshape(-1, points.shape[-1])
+        # Small pieces stay in the processor's cache.
+        failing = torch.cat([self.fails(piece).mean(dim=-1) for piece in rows.split(4096)])
+        return (1 - failing).to(points.dtype).reshape(points.shape[:-1])
+
+    def fails(self, points: Tensor) -> Tensor:
+        """For `... x d` points, `... x NUM_SAMPLES` ones where a sample has the simulator fail."""
+        features = _features(self._box.to_unit(points.detach()).float())
+        if not self._regions:
+            return features.new_zeros(*points.shape[:-1], NUM_SAMPLES)
+        depth = features @ self._regions[0].to(features)
+        for region in self._regions[1:]:
+            torch.maximum(depth, features @ region.to(features), out=depth)
+        return depth.gt_(0)
+
+
+def _features(unit: Tensor) -> Tensor:
+    centred = unit - 0.5
+    return torch.cat([centred, centred**2, torch.ones_like(centred[..., :1])], dim=-1)
+
+
+def _shapes(latent: Array) -> Array:
+    """Coefficients of the features for standard normal `latent`, which thus defines the prior.
+
+    A shape's score has mean 0 and sd 1 over the box. The region is where it exceeds a threshold.
+    """
+    kind, size = latent[:, :1], latent[:, 1:2]
+    order, weight, centre = np.split(latent[:, 2:], 3, axis=1)
+    # One input half of the time, two a quarter of the time, and so on; now and then all of them.
+    count = np.where(size < -1.5, order.shape[1], 1 - np.log2(expit(1.7 * size)))
+    used = order.argsort(axis=1).argsort(axis=1) + 1 <= count
+    curvature = np.where(kind < 0, 0.0, np.where(kind < 1.3, -1.0, 1.0)) * np.exp(0.7 * weight)
+    slope = np.where(kind < 0, weight, -2 * curvature * 1.2 * (expit(1.7 * centre) - 0.5))
+    slope, curvature = slope * used, curvature * used
+    mean = curvature.sum(axis=1, keepdims=True) / 12
+    sd = np.sqrt((slope**2 / 12 + curvature**2 / 180).sum(axis=1, keepdims=True))
+    return np.hstack([slope, curvature, -mean]) / sd
+
+
+def _log_chance(num_failures: NDArray[np.int_], num_successes: int) -> Array:
+    """The log likelihood of failures that no region explains."""
+    a, b = _FLAKY_RATE
+    flaky = np.log(_FLAKY) + betaln(a + num_failures, b + num_successes) - betaln(a, b)
+    return np.where(num_failures == 0, np.logaddexp(flaky, np.log1p(-_FLAKY)), flaky)
+
+
+def _thresholds(shapes: Array, good: Array, bad: Array) -> tuple[Array, Array]:
+    """Where each shape's threshold may lie, on a scale on which its prior is uniform.
+
+    Returns:
+        The ends of intervals, and their log posterior masses. A threshold in the interval `j`
+        leaves out every success and the `j` failures with the lowest scores.
+    """
+    floor = (shapes @ good.T).max(axis=1, keepdims=True, initial=-10.0)
+    scores = np.maximum(np.sort(shapes @ bad.T, axis=1), floor)
+    ends = expit(1.7 * np.hstack([floor, scores]))
+    with np.errstate(divide="ignore"):
+        return ends, np.log(np.diff(ends, axis=1)) + _log_chance(np.arange(len(bad)), len(good))
+
+
+def _sample_region(good: Array, bad: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    """Samples of one region that holds a failure, and the probability that there is one."""
+
+    def log_likelihood(latent: Array) -> Array:
+        return np.logaddexp.reduce(_thresholds(_shapes(latent), good, bad)[1], axis=1)
+
+    dim = bad.shape[1] // 2
+    latent = rng.standard_normal((_NUM_PRIOR_DRAWS, 2 + 3 * dim))
+    fit = log_likelihood(latent)
+    possible = np.isfinite(fit)
+    if not possible.any():
+        return np.zeros((NUM_SAMPLES, bad.shape[1])), 0.0
+    latent, fit, log_evidence, power = latent[possible], fit[possible], np.log(possible.mean()), 0.0
+    while power < 1:
+        step = 1 - power
+        while (softmax(step * fit) ** 2).sum() > 2 / min(len(fit), _NUM_PARTICLES):
+            step *= 0.7
+        power = min(1.0, power + step + 1e-12)
+        log_evidence += logsumexp(step * fit) - np.log(len(fit))
+        chosen = rng.choice(len(fit), _NUM_PARTICLES, p=softmax(step * fit))
+        latent, fit = latent[chosen], fit[chosen]
+        for _ in range(_NUM_MOVES):
+            # Crank-Nicolson moves keep the prior, whichever coordinates move and however far.
+            moving = rng.random(latent.shape) < rng.uniform(0.1, 1, (_NUM_PARTICLES, 1))
+            reach = moving * 10 ** rng.uniform(-2, 0, (_NUM_PARTICLES, 1))
+            moved = np.sqrt(1 - reach**2) * latent + reach * rng.standard_normal(latent.shape)
+            moved_fit = log_likelihood(moved)
+            accept = power * (moved_fit - fit) > -rng.exponential(size=_NUM_PARTICLES)
+            latent[accept], fit[accept] = moved[accept], moved_fit[accept]
+
+    shapes = _shapes(latent[:NUM_SAMPLES])
+    ends, log_masses = _thresholds(shapes, good, bad)
+    interval = (log_masses + rng.gumbel(size=log_masses.shape)).argmax(axis=1)
+    low, high = (ends[np.arange(NUM_SAMPLES), interval + side] for side in (0, 1))
+    # Stratified, so that the median edge lies midway between a success and a failure.
+    position = (rng.permutation(NUM_SAMPLES) + 0.5) / NUM_SAMPLES
+    shapes[:, -1] -= logit(low + position * (high - low)) / 1.7
+    return shapes, float(expit(log_evidence - _log_chance(np.array(len(bad)), len(good))))
