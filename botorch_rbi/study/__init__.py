@@ -1,0 +1,1 @@
+"""The study: its loop and its storage."""

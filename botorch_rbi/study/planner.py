@@ -1,0 +1,170 @@
+"""What follows from a study's rows: its surrogate, its estimate and its next points.
+
+All of it is a function of the rows, the seed and the stored warm start, and only a proposal changes
+the warm start. A study that is resumed, or looked at on the way, therefore takes the same course.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from botorch.acquisition import AcquisitionFunction
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_rbi.estimate import SetEstimate
+from botorch_rbi.failures import FailureRegions
+from botorch_rbi.problem import Problem
+from botorch_rbi.sampling import child_seed
+from botorch_rbi.simulators.outcome import variance_name
+from botorch_rbi.study.initial import initial_point, space_filling_point
+from botorch_rbi.study.probes import edge_probe, may_probe
+from botorch_rbi.study.proposal import propose
+from botorch_rbi.study.storage import Row, Store, spent
+from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
+
+Strategy = Callable[..., AcquisitionFunction]
+Surrogate = Callable[[Tensor, Tensor, Problem], Model]
+
+_LEAST_TO_FIT = 2
+_PROPOSALS, _FAILURES = 0, 1  # Streams of random numbers.
+
+
+def select(rows: Sequence[Row], *states: str) -> list[Row]:
+    """The rows in any of `states`."""
+    return [row for row in rows if row.state in states]
+
+
+def table(rows: Sequence[Row], names: Sequence[str]) -> Tensor:
+    """The inputs or outputs `names` of `rows` as columns, with NaN where a row has none."""
+    values = [[row.inputs.get(n, row.outputs.get(n, math.nan)) for n in names] for row in rows]
+    return torch.tensor(values, dtype=torch.double).reshape(len(rows), len(names))
+
+
+class Planner:
+    """Chooses points for the rows in `store`, and keeps the latest fits."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        store: Store,
+        strategy: Strategy,
+        surrogate: Surrogate | None,
+        seed: int,
+    ) -> None:
+        self.problem, self.store, self.seed = problem, store, seed
+        self._strategy, self._surrogate = strategy, surrogate
+        self._model: tuple[list[Row], Model] | None = None
+        self._regions: tuple[list[Row], FailureRegions] | None = None
+
+    def points(self, rows: Sequence[Row], *states: str) -> Tensor:
+        """The `n x d` points of the rows in any of `states`."""
+        return table(select(rows, *states), self.problem.input_names)
+
+    def model(self, rows: Sequence[Row]) -> Model:
+        """The surrogate of the successful rows."""
+        done = select(rows, "done")
+        if len(done) < _LEAST_TO_FIT:
+            raise RuntimeError(
+                f"A surrogate needs {_LEAST_TO_FIT} successful evaluations, "
+                f"and the study has {len(done)}."
+            )
+        if self._model is None or self._model[0] != done:
+            self._model = done, self._fit(done)
+        return self._model[1]
+
+    def estimate(self, rows: Sequence[Row]) -> SetEstimate:
+        """The reliable set, which leaves out what rests on regions where the simulator fails."""
+        return SetEstimate(self.model(rows), self._where_it_runs(rows), seed=self.seed)
+
+    def is_past_initial_design(self, rows: Sequence[Row]) -> bool:
+        """Whether the next point would be the strategy's."""
+        taken = self.points(rows, "done", "failed", "pending")
+        return self._initial(rows, taken, self._proposal_seed(len(rows))) is None
+
+    def add_proposals(
+        self, count: int, budget: float = math.inf, driver: str | None = None
+    ) -> list[Row]:
+        """Chooses `count` points and commits them as pending rows, or none if past `budget`."""
+        while spent(rows := self.store.rows()) + count <= budget:
+            proposals = self._choose(rows, count)
+            with self.store.transaction():
+                current = self.store.rows()
+                # Another process that proposed meanwhile will have chosen the same points.
+                rivals = any(row.origin != "told" for row in current[len(rows) :])
+                if rivals or spent(current) + count > budget:
+                    continue
+                for point, origin in proposals:
+                    self.store.assign(self.store.add(self.problem.named(point), origin), driver)
+                if self._surrogate is None and proposals[-1][1] != "initial":
+                    state = warm_start_of(self.model(rows))
+                    self.store.set("warm_start", {"of": self._layout(), "state": state})
+                return self.store.rows()[-count:]
+        return []
+
+    def _choose(self, rows: Sequence[Row], count: int) -> list[tuple[Tensor, str]]:
+        taken = self.points(rows, "done", "failed", "pending")
+        pending = self.points(rows, "pending")
+        proposals: list[tuple[Tensor, str]] = []
+        for index in range(count):
+            seed = self._proposal_seed(len(rows) + index)
+            point, origin = self._initial(rows, taken, seed), "initial"
+            if point is None and index == 0:
+                point, origin = self._probe(rows, taken, seed), "probe"
+            if point is None:
+                model, problem = self.model(rows), self._where_it_runs(rows)
+                X_pending = pending if len(pending) else None
+                point = propose(self._strategy, model, problem, taken, X_pending, seed)
+                origin = "strategy"
+            point = point.detach().to(taken)
+            proposals.append((point, origin))
+            taken, pending = torch.cat([taken, point[None]]), torch.cat([pending, point[None]])
+        return proposals
+
+    def _proposal_seed(self, num_rows: int) -> int:
+        return child_seed(self.seed, _PROPOSALS, num_rows)
+
+    def _initial(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
+        point = initial_point(self.problem, taken, seed)
+        if point is None and len(select(rows, "done")) < _LEAST_TO_FIT:
+            return space_filling_point(self.problem, taken, seed)
+        return point
+
+    def _probe(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
+        regions = self._failure_regions(rows)
+        if not regions or not may_probe(
+            rows, wasted=lambda row: bool(regions(self.points([row], "failed")) < 0.5)
+        ):
+            return None
+        unrestricted = SetEstimate(self.model(rows), self.problem, seed=self.seed)
+        return edge_probe(regions, self.problem, unrestricted.reliability, taken, seed)
+
+    def _where_it_runs(self, rows: Sequence[Row]) -> Problem:
+        regions = self._failure_regions(rows)
+        return self.problem.restricted(regions) if regions else self.problem
+
+    def _failure_regions(self, rows: Sequence[Row]) -> FailureRegions:
+        finished = select(rows, "done", "failed")
+        if self._regions is None or self._regions[0] != finished:
+            successes, failures = self.points(rows, "done"), self.points(rows, "failed")
+            seed = child_seed(self.seed, _FAILURES, len(finished))
+            self._regions = finished, FailureRegions(successes, failures, self.problem.box, seed)
+        return self._regions[1]
+
+    def _fit(self, done: Sequence[Row]) -> Model:
+        problem = self.problem
+        X, Y = table(done, problem.input_names), table(done, problem.output_names)
+        if self._surrogate is not None:
+            model = self._surrogate(X, Y, problem)
+            if not isinstance(model, Model):
+                raise TypeError(f"`surrogate` must return a BoTorch model, not {model!r}.")
+            return model
+        Yvar = table(done, [variance_name(name) for name in problem.output_names])
+        stored = self.store.get("warm_start")
+        warm_start = stored["state"] if stored and stored["of"] == self._layout() else None
+        return fit_surrogate(X, Y, problem, None if Yvar.isnan().all() else Yvar, warm_start)
+
+    def _layout(self) -> list[Any]:
+        """What a warm start's numbers refer to."""
+        return [list(self.problem.input_names), list(self.problem.output_names)]

@@ -1,0 +1,302 @@
+"""A study's rows and settings in SQLite, in a file or in memory.
+
+Every change is one transaction, synced to disk before it returns. The file uses SQLite's rollback
+journal, which unlike a write-ahead log works on the network file systems of clusters, and it is
+open only during a transaction. Values are JSON, keyed by the user's names.
+"""
+
+import json
+import os
+import sqlite3
+import threading
+import uuid
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from botorch_rbi.simulators.outcome import Outcome
+from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"bRBI")
+_SECONDS_TO_WAIT_FOR_OTHERS = 120
+_SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE rows (
+        id INTEGER PRIMARY KEY,
+        state TEXT NOT NULL CHECK (state IN ('pending', 'done', 'failed', 'retracted')),
+        inputs TEXT NOT NULL,
+        outputs TEXT NOT NULL DEFAULT '{}',
+        reason TEXT NOT NULL DEFAULT '',
+        origin TEXT NOT NULL,
+        driver TEXT,
+        created TEXT NOT NULL,
+        finished TEXT
+    )""",
+)
+# Closing any handle on a file drops all of a process's locks on it, so threads take turns.
+_TURN = threading.RLock()
+
+
+class StorageError(OSError):
+    """The study's file could not be read or written. What was committed before is intact."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One point of a study, and what became of it.
+
+    Attributes:
+        id: Counts from 1, in the order in which points were proposed or told.
+        state: "pending", "done", "failed", "retracted", or "incomplete" for a result that lacks
+            an output which the event has come to use since.
+        inputs: The point, by name.
+        outputs: Every number that the simulator reported, by name.
+        reason: Why it failed or was retracted.
+        origin: "initial" (the initial design), "strategy", "probe" (of the edge of a region where
+            the simulator fails) or "told".
+        driver: The process that is running it, if any.
+        created: When it was proposed or told, in UTC.
+        finished: When its result came.
+    """
+
+    id: int
+    state: str
+    inputs: dict[str, float]
+    outputs: dict[str, float]
+    reason: str
+    origin: str
+    driver: str | None
+    created: str
+    finished: str | None
+
+
+def spent(rows: Sequence[Row]) -> int:
+    """How much of a budget `rows` take up."""
+    return sum(row.state != "retracted" for row in rows)
+
+
+def tally(rows: Sequence[Row]) -> str:
+    """The number of rows in each state, in words."""
+    counts = Counter({"done": 0, "failed": 0, "pending": 0})
+    counts.update(row.state for row in rows)
+    return ", ".join(f"{count} {state}" for state, count in counts.items())
+
+
+class Store:
+    """The rows and settings of a study. Threads and processes may share its file.
+
+    Args:
+        path: The file, which is made if there is none; None keeps everything in memory.
+        input_names: Must be those that the file was made with, in any order.
+        output_names: The outputs that a row needs to count as done. The file must know them.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        input_names: Sequence[str],
+        output_names: Sequence[str],
+    ) -> None:
+        if len(input_names) > MAX_INPUTS:
+            raise ValueError(f"{len(input_names)} inputs are past the limit of {MAX_INPUTS}.")
+        self.path = None if path is None else Path(path).expanduser().absolute()
+        self.input_names, self.output_names = list(input_names), list(output_names)
+        self._active: sqlite3.Connection | None = None
+        self._memory = self._new_memory() if path is None else None
+        if self.path is not None:
+            _claim_file(self.path)
+        with self.transaction(write=False) as database:
+            is_new = _is_empty(database)
+        if is_new:
+            self._create()
+        self._check_names()
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """Makes all that happens inside take effect together or not at all. It may be nested."""
+        with _TURN:
+            if self._active is not None:
+                yield self._active
+                return
+            try:
+                with self._connect() as database, database:
+                    database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    self._active = database
+                    yield database
+            except sqlite3.Error as error:
+                verb = "written" if write else "read"
+                raise StorageError(f"The study {self.path} could not be {verb}: {error}.") from None
+            finally:
+                self._active = None
+
+    def rows(self) -> list[Row]:
+        """All rows, in order."""
+        with self.transaction(write=False) as database:
+            records = database.execute("SELECT * FROM rows ORDER BY id").fetchall()
+        return [self._row(*record) for record in records]
+
+    def add(self, inputs: Mapping[str, float], origin: str) -> int:
+        """Adds a pending row, and returns its id."""
+        with self.transaction() as database:
+            count = database.execute("SELECT count(*) FROM rows WHERE state != 'retracted'")
+            if count.fetchone()[0] >= MAX_POINTS:
+                raise ValueError(f"A study holds at most {MAX_POINTS} points.")
+            return (
+                database.execute(
+                    "INSERT INTO rows (state, inputs, origin, created) VALUES ('pending', ?, ?, ?)",
+                    (_json(inputs), origin, _now()),
+                ).lastrowid
+                or 0
+            )
+
+    def finish(self, id: int | None, inputs: Mapping[str, float], outcome: Outcome) -> None:
+        """Gives the pending row `id` its result. Any other result gets a new row."""
+        with self.transaction() as database:
+            pending = "SELECT 1 FROM rows WHERE id = ? AND state = 'pending'"
+            if database.execute(pending, (id,)).fetchone() is None:
+                id = self.add(inputs, "told")
+            state = "done" if outcome.failure is None else "failed"
+            reason = _storable(outcome.failure or "")
+            database.execute(
+                "UPDATE rows SET state = ?, inputs = ?, outputs = ?, reason = ?, finished = ?, "
+                "driver = NULL WHERE id = ?",
+                (state, _json(inputs), _json(outcome.outputs), reason, _now(), id),
+            )
+
+    def retract(self, ids: Sequence[int], reason: str) -> None:
+        """Sets rows aside. They stay in the file, and `reason` is added to the one they have."""
+        with self.transaction() as database:
+            rows = {row.id: row for row in self.rows()}
+            if unknown := [id for id in ids if id not in rows]:
+                raise ValueError(f"`ids` holds {unknown}, but the study has {len(rows)} rows.")
+            for id in ids:
+                reasons = _storable("; ".join(filter(None, [rows[id].reason, reason])))
+                database.execute(
+                    "UPDATE rows SET state = 'retracted', reason = ?, driver = NULL WHERE id = ?",
+                    (reasons, id),
+                )
+
+    def assign(self, id: int, driver: str | None) -> None:
+        """Notes which process is running the row `id`."""
+        with self.transaction() as database:
+            database.execute("UPDATE rows SET driver = ? WHERE id = ?", (driver, id))
+
+    def get(self, name: str) -> Any:
+        """The setting `name`, or None."""
+        with self.transaction(write=False) as database:
+            found = database.execute("SELECT value FROM settings WHERE name = ?", (name,))
+            return json.loads((found.fetchone() or ["null"])[0])
+
+    def set(self, name: str, value: Any) -> None:
+        """Stores `value` as JSON."""
+        with self.transaction() as database:
+            database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        with _TURN:
+            return {**vars(self), "_memory": self._memory and self._memory.serialize()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["_memory"]:
+            self._memory = self._new_memory()
+            self._memory.deserialize(state["_memory"])
+
+    def _new_memory(self) -> sqlite3.Connection:
+        database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, database.close)
+        return database
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        if self._memory is not None:
+            yield self._memory
+            return
+        assert self.path is not None
+        # With `mode=rw`, a file that has vanished is an error and not a new, empty study.
+        address, patience = f"{self.path.as_uri()}?mode=rw", _SECONDS_TO_WAIT_FOR_OTHERS
+        with closing(sqlite3.connect(address, patience, isolation_level=None, uri=True)) as file:
+            file.execute("PRAGMA synchronous = EXTRA")
+            yield file
+
+    def _create(self) -> None:
+        with self.transaction() as database:
+            if _is_empty(database):  # Unless another process was quicker.
+                for statement in _SCHEMA:
+                    database.execute(statement)
+                self.set("identity", uuid.uuid4().hex)
+                self.set("inputs", self.input_names)
+                self.set("outputs", self.output_names)
+
+    def _check_names(self) -> None:
+        stored = self.get("inputs")
+        new = [name for name in self.input_names if name not in stored]
+        gone = [name for name in stored if name not in self.input_names]
+        if new or gone:
+            raise ValueError(
+                f"The study {self.path} has other inputs: only the problem has {new}, "
+                f"and only the file has {gone}."
+            )
+        known = {*self.get("outputs"), *(name for row in self.rows() for name in row.outputs)}
+        if new := [name for name in self.output_names if name not in known]:
+            raise ValueError(
+                f"The study {self.path} has other outputs: the problem needs {new}, "
+                f"and the file has {sorted(known)}."
+            )
+
+    def _row(self, id: int, state: str, inputs: str, outputs: str, reason: str, *rest: Any) -> Row:
+        values = json.loads(outputs)
+        # Whether a result is complete depends on the outputs that the event uses now.
+        if state in ("done", "failed") and all(name in values for name in self.output_names):
+            state, reason = "done", ""
+        elif state == "done":
+            state, reason = "incomplete", "an output that the event uses was not recorded"
+        return Row(id, state, json.loads(inputs), values, reason, *rest)
+
+
+def _claim_file(path: Path) -> None:
+    """Makes `path` if need be, and refuses a foreign or newer file before SQLite can alter it."""
+    try:
+        with _TURN:
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            with open(path, "rb") as file:
+                header = file.read(100)
+    except OSError as error:
+        raise StorageError(f"`storage` {path} could not be opened: {error.strerror}.") from None
+    if not header:
+        return
+    # The layout of the header: https://www.sqlite.org/fileformat.html
+    version, application = int.from_bytes(header[60:64]), int.from_bytes(header[68:72])
+    if not header.startswith(b"SQLite format 3\0") or application != APPLICATION_ID:
+        raise ValueError(f"`storage` {path} is not a botorch_rbi study. It was left untouched.")
+    if version > FORMAT:
+        raise ValueError(
+            f"`storage` {path} has the newer format {version}, and this version of botorch_rbi "
+            f"reads up to format {FORMAT}. It was left untouched."
+        )
+
+
+def _is_empty(database: sqlite3.Connection) -> bool:
+    return database.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+
+
+def _json(values: Mapping[str, float]) -> str:
+    return json.dumps(dict(values), allow_nan=False)
+
+
+def _storable(text: str) -> str:
+    return text[:2000].encode(errors="backslashreplace").decode()
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

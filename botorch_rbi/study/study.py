@@ -1,0 +1,218 @@
+"""A sequential experiment that learns the reliable set of a problem."""
+
+import inspect
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from botorch.acquisition import AcquisitionFunction
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_rbi.arrays import as_rows, check_count
+from botorch_rbi.estimate import SetEstimate
+from botorch_rbi.problem import Problem
+from botorch_rbi.simulators.calls import RETRIES, Simulator
+from botorch_rbi.simulators.program import Program
+from botorch_rbi.study.driver import Driver
+from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
+from botorch_rbi.study.planner import Planner, Strategy, Surrogate, select, table
+from botorch_rbi.study.proposal import STRATEGIES
+from botorch_rbi.study.storage import Row, Store, spent, tally
+from botorch_rbi.study.told import answered, told_outcomes
+
+
+class Study:
+    """Chooses the simulator calls that reveal a problem's reliable set, and keeps their results.
+
+    Args:
+        problem: What to find.
+        strategy: "rbi", "straddle", "bect", "random", or a callable
+            `(model, problem, X_pending=, seed=) -> AcquisitionFunction`.
+        surrogate: A callable `(X, Y, problem) -> Model` to use in place of `fit_surrogate`.
+        storage: An SQLite file, to which every proposal and result is committed as it happens.
+            Opening it again resumes the study, also with other limits, α or distributions.
+        seed: Fixes every choice. By default the stored study's, and 0 for a new one.
+
+    Example:
+        >>> study = Study(problem, storage="beam.db")
+        >>> study.run(beam, budget=40)
+        >>> study.estimate().contains([[2.5, 3.5]])
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        strategy: str | Strategy = "rbi",
+        surrogate: Surrogate | None = None,
+        storage: str | os.PathLike[str] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(problem, Problem):
+            raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+        build = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
+        if not callable(build) or isinstance(build, AcquisitionFunction):
+            raise ValueError(
+                f"`strategy` must be one of {list(STRATEGIES)} or a callable that builds an "
+                f"acquisition function, not {strategy!r}."
+            )
+        if surrogate is not None and (not callable(surrogate) or isinstance(surrogate, Model)):
+            raise TypeError("`surrogate` must be a callable (X, Y, problem) -> Model.")
+        if storage is not None and not (isinstance(storage, str | os.PathLike) and storage):
+            raise TypeError(f"`storage` must be the path of a file, not {storage!r}.")
+        if seed is not None:
+            seed = check_count(seed, "seed", least=0)
+        self._store = Store(storage, problem.input_names, problem.output_names)
+        stored_seed = self._store.get("seed")
+        if seed is None:
+            seed = stored_seed or 0
+        elif seed != stored_seed:
+            self._store.set("seed", seed)
+        self._planner = Planner(problem, self._store, build, surrogate, seed)
+
+    def __repr__(self) -> str:
+        return f"Study({tally(self.rows)})"
+
+    @property
+    def problem(self) -> Problem:
+        """What the study is to find."""
+        return self._planner.problem
+
+    @property
+    def rows(self) -> list[Row]:
+        """Every point in order, with its `id`, `state`, `inputs`, `outputs` and `reason`."""
+        return self._store.rows()
+
+    @property
+    def X(self) -> Tensor:
+        """The `n x d` points of the successful evaluations."""
+        return self._planner.points(self.rows, "done")
+
+    @property
+    def Y(self) -> Tensor:
+        """Their `n x outputs` values, in the order of the problem's `event`."""
+        return table(select(self.rows, "done"), self.problem.output_names)
+
+    @property
+    def X_pending(self) -> Tensor:
+        """The `p x d` points that were proposed and have no result yet."""
+        return self._planner.points(self.rows, "pending")
+
+    @property
+    def X_failed(self) -> Tensor:
+        """The `f x d` points where the simulator failed."""
+        return self._planner.points(self.rows, "failed")
+
+    @property
+    def model(self) -> Model:
+        """The surrogate of the successful evaluations, in the problem's units."""
+        return self._planner.model(self.rows)
+
+    def estimate(self) -> SetEstimate:
+        """The reliable set as now known. Where the simulator fails, the event is violated."""
+        return self._planner.estimate(self.rows)
+
+    def ask(self, q: int = 1) -> Tensor:
+        """The next `q x d` points, which stay pending until they are told or retracted."""
+        q = check_count(q, "q")
+        if spent(self.rows) + q > MAX_POINTS:
+            raise ValueError(
+                f"`q` = {q} would take the study past its limit of {MAX_POINTS} points."
+            )
+        return self._planner.points(self._planner.add_proposals(q), "pending")
+
+    def tell(self, X: Any, Y: Any, Yvar: Any = None) -> None:
+        """Records results, for any points, asked for or not.
+
+        Args:
+            X: `n x d` points. One that matches a pending point, up to rounding, answers it.
+            Y: `n` or `n x outputs` values. NaN, infinity or None records a failure. Further named
+                outputs are kept for an event that may use them later.
+            Yvar: The variances of the noise on `Y`, in its shape or as one number; NaN if unknown.
+        """
+        points = as_rows(X, self.problem.input_names, "X").detach().cpu()
+        if spent(self.rows) - len(self.X_pending) + len(points) > MAX_POINTS:
+            raise ValueError(f"`X` would take the study past its limit of {MAX_POINTS} points.")
+        outcomes = told_outcomes(Y, Yvar, len(points), self.problem)
+        with self._store.transaction():
+            pending = select(self.rows, "pending")
+            pairs = answered(points, self._planner.points(pending, "pending"), self.problem)
+            for index, (point, outcome) in enumerate(zip(points.tolist(), outcomes, strict=True)):
+                inputs = dict(zip(self.problem.input_names, point, strict=True))
+                self._store.finish(
+                    pending[pairs[index]].id if index in pairs else None, inputs, outcome
+                )
+
+    def retract(self, ids: int | Sequence[int], reason: str = "") -> None:
+        """Sets aside wrong or abandoned rows, which then count for nothing but stay on record.
+
+        Args:
+            ids: The `id` of one or more of `rows`.
+            reason: A note that is kept with them.
+        """
+        checked = [check_count(id, "ids") for id in np.ravel(ids).tolist()]
+        self._store.retract(checked, str(reason))
+
+    def run(
+        self,
+        simulator: Simulator,
+        budget: int,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        tolerance: float | None = None,
+        retries: int = RETRIES,
+        progress: bool = True,
+    ) -> Self:
+        """Calls the simulator until the study holds `budget` points, pending ones first.
+
+        An exception, NaN, infinity, None or a missing output is recorded as a failure, and the
+        study learns to avoid regions that fail. A lost worker, exit code 75 or an `Accident` is
+        retried and never learned.
+
+        Args:
+            simulator: A `Program`, or a function that takes one point by name and returns a number
+                or a mapping of outputs.
+            budget: The total: the initial design, told points and failures count.
+            executor: Where calls run: a thread or process pool, or Dask's
+                `client.get_executor(pure=False)`.
+            workers: How many calls to keep in flight; by default the size of a thread or process
+                pool, and otherwise 1. Without an executor, they run in threads.
+            tolerance: Stop early once the estimate expects to misclassify no more than this share
+                of the design box.
+            retries: How often a call is tried again after an accident, with growing pauses.
+            progress: Whether to show a progress bar.
+
+        Raises:
+            SimulatorError: Every early call failed, or accidents did not end.
+            StorageError: The file could not be written.
+        """
+        budget, retries = check_count(budget, "budget"), check_count(retries, "retries", least=0)
+        if budget > MAX_POINTS:
+            raise ValueError(f"`budget` = {budget} is past the limit of {MAX_POINTS} points.")
+        if workers is not None and check_count(workers, "workers") > MAX_WORKERS:
+            raise ValueError(f"`workers` = {workers} is past the limit of {MAX_WORKERS}.")
+        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+            raise ValueError(f"`tolerance` must lie strictly between 0 and 1, not {tolerance!r}.")
+        _check_simulator(simulator, self.problem.input_names)
+        Driver(self._planner, simulator, budget, executor, workers, tolerance, retries).run(
+            progress
+        )
+        return self
+
+
+def _check_simulator(simulator: Simulator, input_names: Sequence[str]) -> None:
+    if isinstance(simulator, Program):
+        simulator.check(input_names)
+    try:
+        signature = inspect.signature(simulator, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return  # Compiled functions have none.
+    try:
+        signature.bind(**dict.fromkeys(input_names))
+    except TypeError as error:
+        raise TypeError(
+            f"`simulator` must take one point by the names {list(input_names)}: {error}."
+        ) from None
