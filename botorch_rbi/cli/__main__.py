@@ -1,0 +1,3 @@
+from botorch_rbi.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The files that users hand to the command line: a TOML description, and CSV tables."""
