@@ -122,8 +122,8 @@ class Problem:
         return atoms and ((atoms[0] - self._origin) / self._width, atoms[1])
 
     def named(self, point: Tensor) -> dict[str, float | int]:
-        """The simulator's keyword arguments for one point."""
-        pairs = zip(self.input_names, point.tolist(), strict=True)
+        """The simulator's keyword arguments for one point, or the values of one design."""
+        pairs = zip(self.input_names, point.tolist(), strict=False)
         return {name: round(value) if name in self._integers else value for name, value in pairs}
 
     def normalized(self) -> "Problem":

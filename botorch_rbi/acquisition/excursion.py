@@ -1,0 +1,114 @@
+"""Bect's SUR criterion, a baseline that learns the excursion set in the joint space."""
+
+from typing import Any
+
+import torch
+from botorch.acquisition.objective import PosteriorTransform
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_rbi.acquisition.base import Criterion
+from botorch_rbi.acquisition.uncertainty import indicator_covariance
+from botorch_rbi.posterior.scenarios import ScenarioSampler
+from botorch_rbi.problem import Problem
+from botorch_rbi.sampling import child_seed, thin, uniforms
+
+_POOL_SIZE, _NUM_POINTS = 2**14, 512
+
+
+class qExcursionSUR(Criterion):
+    """The expected reduction of ∫∫ p(1 - p) dx dP(s), with p = P(the event holds at (x, s)).
+
+    This is the closed form of Bect et al. (2012), for batches and for several limits. The design
+    box has volume one. With pending points, the value is that of them and the batch together.
+
+    Args:
+        model: A Gaussian model of the outputs at points, in the problem's units.
+        problem: The problem.
+        design_points: `nx x dx` equally weighted designs to integrate over.
+        scenarios: `ns x k` equally weighted scenarios. Unless both are given, the integration
+            points are an importance sample.
+        X_pending: `p x d` points that are being evaluated.
+        posterior_transform: Scalarises the model's outputs into the event's one output.
+        observation_noise: Whether new observations carry the model's noise.
+        seed: Fixes the integration points.
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self,
+        model: Model,
+        problem: Problem,
+        *,
+        design_points: Any = None,
+        scenarios: Any = None,
+        X_pending: Any = None,
+        posterior_transform: PosteriorTransform | None = None,
+        observation_noise: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(model, problem, posterior_transform, observation_noise, seed)
+        if scenarios is None:
+            pool = ScenarioSampler(self._event, child_seed(seed, 0)).draw(_POOL_SIZE)
+        else:
+            pool = self._given_scenarios(scenarios)
+        designs = None if design_points is None else self._given_designs(design_points)
+        if designs is not None and scenarios is not None:
+            self._points = problem.points(designs, pool.values).flatten(0, 1)
+            self._weights = pool.weights.repeat(len(designs)) / len(designs)
+        else:
+            self._sample_points(designs, pool.values, pool.weights)
+        self._num_sites = len(self._points)
+        self.set_X_pending(X_pending)
+
+    def promising_points(self) -> Tensor:
+        """Points at which a search for the maximum should start."""
+        return self._points
+
+    def _sample_points(self, designs: Tensor | None, scenarios: Tensor, weights: Tensor) -> None:
+        box, device = self.problem.design_box, self._event.device
+        generator = torch.Generator().manual_seed(child_seed(self.seed, 1))
+        # Shuffling pairs two Sobol sequences without the correlation that they have in order.
+        order = torch.randperm(_POOL_SIZE, generator=generator).to(device)
+        if designs is None:
+            unit = uniforms(_POOL_SIZE, len(box), child_seed(self.seed, 2))
+            designs = box.from_uniform(unit).to(device)
+        paired = torch.arange(_POOL_SIZE, device=device) % len(scenarios)
+        points = self.problem.points(designs[order % len(designs)], scenarios[paired, None])
+        weights = weights[paired] / weights[paired].sum()
+        margins = self._event.margins(points.transpose(0, 1))
+        p = self._event.failure_probability(margins)[0]
+        # The second term ranks points when all look certain, so that a study keeps exploring.
+        importance = p * (1 - p) + 1e-12 / (1 + (margins.mean / margins.sd).amin(0)[0].square())
+        index, boost = thin(weights * importance, _NUM_POINTS, offset=0.5)
+        self._points, self._weights = points[index, 0], weights[index] * boost
+
+    def _prepare(self) -> None:
+        now = [output.sites(self._points) for output in self._event.outputs]
+        self._sites = [
+            ahead.after_pending(s) for ahead, s in zip(self._lookaheads, now, strict=True)
+        ]
+        self._variances = [sites.variance for sites in now]
+        self._levels: list[list[Tensor]] = [[] for _ in now]
+        self._holds = [torch.ones_like(self._weights) for _ in now]
+        for k, sign, level in self._event.limits:
+            a = (level - now[k].mean) / now[k].variance.sqrt()
+            self._levels[k].append(a)
+            self._holds[k] = (self._holds[k] - torch.special.ndtr(sign * a)).clamp_min(0)
+
+    def _score(self, X: Tensor) -> Tensor:
+        # Var ∏ p over independent outputs, built up one factor at a time.
+        gain, square = X.new_zeros(()), X.new_ones(())
+        for k, lookahead in enumerate(self._lookaheads):
+            sites, (a, *other) = self._sites[k], self._levels[k]
+            explained = lookahead.slopes(X, sites).square().sum(1)
+            explained = explained + lookahead.pending_slopes(sites).square().sum(-1)
+            r = explained / self._variances[k]
+            variance = indicator_covariance(a, None, r)
+            for b in other:
+                variance = (
+                    variance + indicator_covariance(b, None, r) - 2 * indicator_covariance(a, b, r)
+                )
+            gain = gain * (variance + self._holds[k].square()) + square * variance
+            square = square * self._holds[k].square()
+        return gain @ self._weights

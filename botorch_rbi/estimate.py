@@ -1,0 +1,157 @@
+"""What a model says about the reliable set."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import torch
+from botorch.acquisition.objective import PosteriorTransform
+from botorch.models.model import Model
+from torch import Tensor
+
+from botorch_rbi.arrays import as_rows, as_tensor, check_count
+from botorch_rbi.posterior.event import LatentEvent
+from botorch_rbi.posterior.reliability import ReliabilityPosterior
+from botorch_rbi.problem import Problem
+from botorch_rbi.sampling import child_seed, uniforms
+
+_NUM_DESIGNS = 4096
+# τ itself is wanted more precisely than it takes to classify a design far from the boundary.
+_SCENARIOS_FOR_TAU = 1024
+
+
+class SetEstimate:
+    """The posterior of the reliable set Γ = {x : τ(x) ≥ α}.
+
+    Methods take `n x dx` designs, as a tensor, array, list, mapping or data frame. The answer for
+    a design does not depend on the designs that come with it.
+
+    Args:
+        model: A Gaussian model of the outputs at points, in the problem's units.
+        problem: The problem.
+        posterior_transform: Scalarises the model's outputs into the event's one output.
+        seed: Fixes scenarios and sample paths.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        problem: Problem,
+        *,
+        posterior_transform: PosteriorTransform | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.model, self.problem = model, problem
+        self._seed = check_count(seed, "seed", least=0)
+        event = LatentEvent(model, problem, posterior_transform)
+        self._posterior = ReliabilityPosterior(event, child_seed(seed, 0))
+
+    def probability(self, x: Any) -> Tensor:
+        """The posterior probability that each design is reliable."""
+        return self._posterior.summarise(self._designs(x)).probability
+
+    def contains(self, x: Any, confidence: float | None = None) -> Tensor:
+        """Whether each design is reliable: the best guess, or with at least the given probability."""
+        least = 0.5 if confidence is None else _checked(confidence)
+        return self.probability(x) >= least
+
+    def reliability(self, x: Any) -> Tensor:
+        """The posterior mean of τ(x)."""
+        return self._posterior.summarise(self._designs(x), _SCENARIOS_FOR_TAU).mean
+
+    def reliability_interval(self, x: Any, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
+        """The ends of a central posterior interval for each τ(x)."""
+        summary = self._posterior.summarise(
+            self._designs(x), _SCENARIOS_FOR_TAU, _checked(confidence)
+        )
+        return summary.low, summary.high
+
+    def volume(self) -> Tensor:
+        """The share of the design box that the best guess of Γ fills."""
+        return (self._survey[1] >= 0.5).double().mean()
+
+    def volume_interval(self, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
+        """An interval for the volume of Γ. It is cautious: all designs are taken to err together."""
+        tail, p = (1 - _checked(confidence)) / 2, self._survey[1]
+        low, high = (p >= 1 - tail).double().mean(), (p > tail).double().mean()
+        # The volumes are themselves counted on Sobol designs.
+        volume, dim = self.volume(), len(self.problem.design_box)
+        count_error = 2 * (volume * (1 - volume) / len(p) ** (1 + 1 / dim)).sqrt() + 1 / len(p)
+        return (low - count_error).clamp_min(0), (high + count_error).clamp_max(1)
+
+    def expected_error(self) -> Tensor:
+        """The share of the design box that the best guess is expected to misclassify."""
+        p = self._survey[1]
+        return torch.minimum(p, 1 - p).mean()
+
+    def minimize(self, cost: Callable[..., Any], confidence: float = 0.95) -> Tensor | None:
+        """The cheapest design that is reliable with probability `confidence`, or None if none is.
+
+        Args:
+            cost: Takes one design by name, like the simulator: `lambda w, t: w * t`. A function
+                of one other argument is given `n x dx` designs, and returns `n` costs.
+            confidence: The least posterior probability that the design is reliable.
+        """
+        least, box = _checked(confidence), self.problem.design_box
+        costs = self._batched(cost)
+        unit, p = self._survey[0], self._survey[1].cpu()
+        price = costs(box.from_uniform(unit))
+        radius = 2 * _NUM_DESIGNS ** (-1 / len(box))
+        for step in range(12):
+            # Search around the cheapest safe designs or, while there are none, the likeliest.
+            safe = p >= least
+            best = torch.where(safe, price, torch.inf).min()
+            ranking = torch.where(safe, price, torch.inf) if safe.any() else -p
+            centres = unit[ranking.argsort()[: min(4, int(safe.sum()) or 4)]]
+            offsets = 2 * uniforms(128, len(box), child_seed(self._seed, 2, step)) - 1
+            trial = (centres[torch.arange(128) % len(centres)] + radius * offsets).clamp(0, 1)
+            trial_price = costs(box.from_uniform(trial))
+            # The designs that are only just cheaper are the likeliest to be safe.
+            cheaper = (trial_price < best).nonzero()[:, 0]
+            cheaper = cheaper[trial_price[cheaper].argsort(descending=True)[:48]]
+            trial_p = self.probability(box.from_uniform(trial[cheaper])).cpu()
+            unit, p = torch.cat([unit, trial[cheaper]]), torch.cat([p, trial_p])
+            price = torch.cat([price, trial_price[cheaper]])
+            radius *= 0.9 if (trial_p >= least).any() else 0.6
+        if not (p >= least).any():
+            return None
+        return box.from_uniform(unit[torch.where(p >= least, price, torch.inf).argmin()])
+
+    @cached_property
+    def _survey(self) -> tuple[Tensor, Tensor]:
+        """Sobol designs, as uniform numbers, and their probabilities."""
+        box = self.problem.design_box
+        unit = uniforms(_NUM_DESIGNS, len(box), child_seed(self._seed, 1))
+        designs, repeats = box.from_uniform(unit).unique(dim=0, return_inverse=True)
+        return unit, self.probability(designs)[repeats]
+
+    def _designs(self, x: Any) -> Tensor:
+        return as_rows(x, self.problem.design_names, "x").detach()
+
+    def _batched(self, cost: Callable[..., Any]) -> Callable[[Tensor], Tensor]:
+        if not callable(cost):
+            raise TypeError(f"`cost` must be a function, not {type(cost).__name__}.")
+        try:
+            inspect.signature(cost).bind(**dict.fromkeys(self.problem.design_names))
+        except TypeError:
+            evaluate = cost
+        else:
+
+            def evaluate(designs: Tensor) -> list[float]:
+                return [float(cost(**self.problem.named(design))) for design in designs]
+
+        def costs(designs: Tensor) -> Tensor:
+            values = as_tensor(evaluate(designs), "cost").detach().cpu().flatten()
+            if len(values) != len(designs) or values.isnan().any():
+                raise ValueError("`cost` must give one number, and not NaN, for each design.")
+            return values
+
+        return costs
+
+
+def _checked(confidence: Any) -> float:
+    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
+        raise ValueError(f"`confidence` must lie strictly between 0 and 1, not {confidence!r}.")
+    return float(confidence)

@@ -1,0 +1,204 @@
+"""One Gaussian output of a model, in double precision and in standardised (latent) units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import torch
+from botorch.models import SingleTaskGP
+from gpytorch.distributions import MultivariateNormal
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
+from linear_operator import to_dense
+from torch import Tensor
+
+from botorch_rbi.surrogate.model import Surrogate
+
+# Elements per temporary array: few enough to stay in a CPU's cache, or enough to fill a GPU.
+_CPU_CHUNK, _GPU_CHUNK = 2**17, 2**25
+
+
+def chunk_size(elements_each: int, device: torch.device, scale: int = 1) -> int:
+    """How many items to process at once, when each needs `elements_each` array elements."""
+    budget = scale * _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
+    return max(1, budget // max(1, elements_each))
+
+
+def cholesky(covariance: Tensor, jitter: float | Tensor) -> Tensor:
+    """The Cholesky factors of `covariance + jitter`, with more jitter only where one needs it."""
+    added = torch.as_tensor(jitter).to(covariance).expand(covariance.shape[:-1])
+    for _ in range(14):
+        factor, failed = torch.linalg.cholesky_ex(covariance + added.diag_embed())
+        if not failed.any():
+            return factor
+        added = torch.where(failed[..., None] > 0, 10 * added, added)
+    raise ValueError("The posterior covariance of `model` is not positive definite.")
+
+
+class Sites(NamedTuple):
+    """Points, with what is needed to get their covariance with other points."""
+
+    inputs: Tensor  # ... x n x d
+    basis: Tensor  # ... x n x r; the data have removed basis · basis from the covariance
+    mean: Tensor  # ... x n
+    variance: Tensor  # ... x n
+
+    def flatten(self) -> "Sites":
+        batch = self.mean.ndim - 1
+        return Sites(*(part.flatten(0, batch) for part in self))
+
+
+class GaussianOutput(ABC):
+    """The posterior of one output, on a scale where its values spread by about one.
+
+    Attributes:
+        floor: The variance below which rounding error dominates.
+        width: The number of array elements that one site costs.
+    """
+
+    floor: float
+    width: int
+
+    @abstractmethod
+    def sites(self, points: Tensor) -> Sites:
+        """Prepare `... x n x d` points."""
+
+    @abstractmethod
+    def noise(self, sites: Sites) -> Tensor:
+        """The variance of an observation's noise at each site."""
+
+    @abstractmethod
+    def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor: ...
+
+    def covariance(self, a: Sites, b: Sites) -> Tensor:
+        """The `... x na x nb` posterior covariance."""
+        return self._base_covariance(a.inputs, b.inputs) - a.basis @ b.basis.mT
+
+    def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation at `nx x ns x d` points, in bounded memory."""
+        most = chunk_size(self.width, points.device)
+        mean, variance = points.new_empty(2, *points.shape[:2])
+        columns = min(most, points.shape[1])
+        for i in range(0, len(points), most // columns):
+            for j in range(0, points.shape[1], columns):
+                block = slice(i, i + most // columns), slice(j, j + columns)
+                _, _, mean[block], variance[block] = self.sites(points[block])
+        return mean, variance.sqrt()
+
+
+class ExactOutput(GaussianOutput):
+    """An output of a `SingleTaskGP`, computed from its kernel.
+
+    This gives cross-covariances without a joint covariance matrix, and avoids the jitter and the
+    variance floor that BoTorch applies in the output's own units.
+
+    Attributes:
+        unit: The size of one latent unit, in the units of the model's training targets.
+    """
+
+    def __init__(self, model: SingleTaskGP, index: int) -> None:
+        def of_output(values: Tensor, event_dims: int) -> Tensor:
+            return (values[index] if values.ndim > event_dims else values).detach().double()
+
+        self._model, self._index = model, index
+        self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
+        self._mean = _frozen(model.mean_module)
+        kernel = _frozen(model.covar_module)
+        self._kernel = kernel[index] if model.num_outputs > 1 else kernel
+        self._train = of_output(model.train_inputs[0], 2)
+        targets = of_output(model.train_targets, 1)
+        likelihood: Any = model.likelihood
+        noise = of_output(likelihood.noise, 1).expand_as(targets)
+
+        self.unit, self.width = 1.0, len(targets)
+        prior = self._base_covariance(self._train, self._train)
+        largest = float(prior.diagonal().max())
+        self._factor = cholesky(prior + noise.diag(), 1e-16 * largest)
+        residual = targets - self._prior_mean(self._train)
+        self._weights = torch.cholesky_solve(residual[:, None], self._factor)[:, 0]
+        spread = float(targets.std(correction=0))
+        self.unit = spread if spread > 1e-6 * largest**0.5 else largest**0.5
+        self.floor = 2e-14 * largest / self.unit**2
+        fixed = isinstance(likelihood, FixedNoiseGaussianLikelihood)
+        self._noise = noise.mean() if fixed else noise[0]
+
+    def sites(self, points: Tensor) -> Sites:
+        inputs = self._transform(points)
+        cross = self._covariance(inputs, self._train)
+        mean = self._prior_mean(inputs) + cross @ self._weights
+        basis = torch.linalg.solve_triangular(
+            self._factor.mT * self.unit, cross.flatten(0, -2), upper=True, left=False
+        ).reshape(cross.shape)
+        prior = self._kernel(inputs, diag=True) / self.unit**2
+        variance = prior - torch.linalg.vector_norm(basis, dim=-1).square()
+        return Sites(inputs, basis, mean / self.unit, variance.clamp_min(self.floor))
+
+    def noise(self, sites: Sites) -> Tensor:
+        if isinstance(self._model, Surrogate):
+            return self._model.latent_noise(sites.mean * self.unit) / self.unit**2
+        return (self._noise / self.unit**2).expand_as(sites.mean)
+
+    def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._covariance(a, b) / self.unit**2
+
+    def _covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        # `forward` skips lazy evaluation, but also the choice of active dimensions.
+        direct = self._kernel.active_dims is None
+        return to_dense(self._kernel.forward(a, b) if direct else self._kernel(a, b))
+
+    def _prior_mean(self, inputs: Tensor) -> Tensor:
+        values = self._mean(inputs.flatten(0, -2))
+        return (values[self._index] if values.ndim > 1 else values).view(inputs.shape[:-1])
+
+
+class PosteriorOutput(GaussianOutput):
+    """Any other Gaussian output, through joint posteriors of small blocks of points.
+
+    Args:
+        posterior: From points and whether to add noise, to a single-output distribution.
+        probes: Points spread over the box, which set the scale.
+
+    Attributes:
+        unit: The size of one latent unit, in the output's units.
+    """
+
+    _BLOCK = 256
+
+    def __init__(self, posterior: Callable[[Tensor, bool], MultivariateNormal], probes: Tensor):
+        self._posterior = posterior
+        probe = posterior(probes, False)
+        self.unit = float((probe.mean.var() + _diagonal(probe).mean()).sqrt())
+        self.floor, self.width = 1e3 * torch.finfo(probe.mean.dtype).eps, self._BLOCK
+
+    def sites(self, points: Tensor) -> Sites:
+        mean, variance = self._moments(points, noisy=False)
+        return Sites(points, points[..., :0], mean, variance.clamp_min(self.floor))
+
+    def noise(self, sites: Sites) -> Tensor:
+        return (self._moments(sites.inputs, noisy=True)[1] - sites.variance).clamp_min(0)
+
+    def _moments(self, points: Tensor, noisy: bool) -> tuple[Tensor, Tensor]:
+        blocks = [self._posterior(part, noisy) for part in points.flatten(0, -2).split(self._BLOCK)]
+        mean = torch.cat([block.mean for block in blocks]).double() / self.unit
+        variance = torch.cat([_diagonal(block) for block in blocks]).double() / self.unit**2
+        return mean.view(points.shape[:-1]), variance.view(points.shape[:-1])
+
+    def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        def block(left: Tensor, right: Tensor) -> Tensor:
+            joint = self._posterior(torch.cat([left, right], dim=-2), False).lazy_covariance_matrix
+            return to_dense(joint)[..., : left.shape[-2], left.shape[-2] :]
+
+        rows = [
+            torch.cat([block(left, right) for right in b.split(self._BLOCK, dim=-2)], dim=-1)
+            for left in a.split(self._BLOCK, dim=-2)
+        ]
+        return torch.cat(rows, dim=-2).double() / self.unit**2
+
+
+def _diagonal(distribution: MultivariateNormal) -> Tensor:
+    # `variance` would apply a floor in the output's units.
+    return distribution.lazy_covariance_matrix.diagonal(dim1=-1, dim2=-2)
+
+
+def _frozen(module: Any) -> Any:
+    return deepcopy(module).double().requires_grad_(False)

@@ -1,0 +1,80 @@
+"""Posterior sample paths of each design's margins, at the scenarios whose outcome is in doubt.
+
+Whether a design is reliable depends only on the joint law of its own scenarios, so each design
+gets one small covariance matrix. Scenarios with a known outcome enter as a constant. If too many
+remain, an importance sample stands for them, corrected so that the mean failure weight is exact.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from botorch_rbi.posterior.event import LatentEvent, Margins
+from botorch_rbi.posterior.outputs import GaussianOutput, Sites, cholesky
+from botorch_rbi.sampling import thin
+
+
+class OpenScenarios(NamedTuple):
+    """For each of `nx` designs, `k` scenarios in doubt, padded at the end with weights of zero."""
+
+    points: Tensor  # nx x k x d
+    margins: Tensor  # limits x nx x k, the posterior means
+    weights: Tensor  # nx x k
+    failure: Tensor  # nx x k, the probability of violating the event
+    settled: Tensor  # nx, the failure weight of all other scenarios
+    sampled: Tensor  # nx, whether these are only a sample of the scenarios in doubt
+
+    def of(self, designs: Tensor) -> "OpenScenarios":
+        rest = (part[designs] for part in self[2:])
+        return OpenScenarios(self.points[designs], self.margins[:, designs], *rest)
+
+
+def open_scenarios(
+    event: LatentEvent,
+    points: Tensor,
+    margins: Margins,
+    weights: Tensor,
+    most: int,
+    negligible: float,
+    offset: float | Tensor,
+) -> OpenScenarios:
+    """Reduce `nx x ns` points to at most `most` for each design.
+
+    Args:
+        event: The posterior.
+        points: `nx x ns x d` points.
+        margins: Their margins.
+        weights: The `ns` scenario weights.
+        most: The most scenarios to keep.
+        negligible: A probability that is rounded to zero.
+        offset: The uniform random number of the importance sample.
+    """
+    failure = event.failure_probability(margins)
+    failure = torch.where(
+        torch.minimum(failure, 1 - failure) < negligible, failure.round(), failure
+    )
+    importance = weights * (failure * (1 - failure)).sqrt()
+    in_doubt = (importance > 0).sum(-1)
+    index, boost = thin(importance, min(most, max(1, int(in_doubt.max()))), offset)
+    kept_weights, kept_failure = weights[index] * boost, failure.gather(-1, index)
+    rows = torch.arange(len(points), device=points.device)[:, None]
+    return OpenScenarios(
+        points=points[rows, index],
+        margins=margins.mean[:, rows, index],
+        weights=kept_weights,
+        failure=kept_failure,
+        settled=failure @ weights - (kept_weights * kept_failure).sum(-1),
+        sampled=in_doubt > most,
+    )
+
+
+def path_factor(output: GaussianOutput, sites: Sites) -> Tensor:
+    """`nx x k x k` factors that turn standard normals into centred paths at `nx x k` sites."""
+    return cholesky(output.covariance(sites, sites), output.floor + 1e-6 * sites.variance)
+
+
+def path_margins(event: LatentEvent, means: Tensor, residuals: list[Tensor]) -> Tensor:
+    """`limits x nx x k x paths` margins, from their means and each output's centred paths."""
+    moved = [limit.sign * residuals[limit.output] for limit in event.limits]
+    return means[..., None] + torch.stack(moved)

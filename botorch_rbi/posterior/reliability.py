@@ -1,0 +1,137 @@
+"""The posterior law of τ(x), on as many scenarios as each design needs.
+
+Every design starts on a few scenarios. It moves on to four times as many only while the sampling
+error could change its class and is not small against the posterior's own uncertainty. What is
+left of that error is part of the law, so a probability never claims more than was computed.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from botorch_rbi.posterior.event import LatentEvent, Margins
+from botorch_rbi.posterior.outputs import chunk_size
+from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
+from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
+from botorch_rbi.sampling import child_seed, normals
+
+_MOST_SCENARIOS, _MOST_IN_DOUBT, _NUM_PATHS = 2**16, 48, 512
+# A design is certain if it keeps its class when all margins, and the sampling error, move by this
+# many standard deviations.
+_CERTAIN = 3.5
+
+
+class Summary(NamedTuple):
+    """For each design, P(τ ≥ α), the mean of τ and, if asked for, two of its quantiles."""
+
+    probability: Tensor
+    mean: Tensor
+    low: Tensor
+    high: Tensor
+
+
+class ReliabilityPosterior:
+    """Summarises τ(x). A design's result depends on the seed, and not on the other designs."""
+
+    def __init__(self, event: LatentEvent, seed: int) -> None:
+        self._event = event
+        self._sampler = ScenarioSampler(event, child_seed(seed, 0))
+        self._pools: dict[int, Scenarios] = {}
+        white = normals(_NUM_PATHS, len(event.outputs) * _MOST_IN_DOUBT + 1, child_seed(seed, 1))
+        self._white_error = white[:, 0].to(event.device)
+        self._white = white[:, 1:].T.reshape(_MOST_IN_DOUBT, -1, _NUM_PATHS).to(event.device)
+
+    @torch.no_grad()
+    def summarise(self, designs: Tensor, fewest: int = 0, coverage: float | None = None) -> Summary:
+        """The summary of `n x dx` designs, on at least `fewest` scenarios.
+
+        With `coverage`, the quantiles bound a central interval of that probability.
+        """
+        designs = designs.to(self._event.device)
+        result = designs.new_zeros(4, len(designs))
+        waiting = torch.arange(len(designs), device=designs.device)
+        count = self._sampler.fewest
+        while count < fewest:
+            count *= 4
+        while len(waiting):
+            if count not in self._pools:
+                self._pools[count] = self._sampler.draw(count)
+            pool, last = self._pools[count], 4 * count > _MOST_SCENARIOS
+            again = torch.zeros_like(waiting, dtype=torch.bool)
+            size = chunk_size(len(pool.values), designs.device)
+            for start in range(0, len(waiting), size):
+                rows = waiting[start : start + size]
+                result[:, rows], again[start : start + size] = self._on_pool(
+                    designs[rows], pool, last, coverage
+                )
+            waiting, count = waiting[again], 4 * count
+        return Summary(*result)
+
+    def _on_pool(
+        self, designs: Tensor, pool: Scenarios, last: bool, coverage: float | None
+    ) -> tuple[Tensor, Tensor]:
+        """The `4 x n` summary on one pool, and which designs need a larger one."""
+        event, allowed = self._event, self._event.problem.allowed_failure
+        points = event.problem.points(designs, pool.values)
+        margins = event.margins(points)
+        failure = event.failure_probability(margins)
+        mean = failure @ pool.weights
+        error = self._sampling_error(margins, pool)
+        # The spread of τ is at most twice this, which it reaches if all scenarios move together.
+        spread = (failure * (1 - failure)).sqrt() @ pool.weights / 2
+        again = (
+            ((mean - allowed).abs() < _CERTAIN * error + 2 * spread)
+            & (error > spread / 4)
+            & (not last)
+        )
+
+        at_worst, at_best = (
+            (margins.worst(k) < 0).double() @ pool.weights for k in (-_CERTAIN, _CERTAIN)
+        )
+        surely = at_worst + _CERTAIN * error <= allowed
+        doubtful = ~surely & (at_best - _CERTAIN * error <= allowed)
+        summary = torch.stack([surely.double(), 1 - mean, 1 - mean, 1 - mean])
+        needs_paths = (~again & (doubtful | (coverage is not None))).nonzero()[:, 0]
+        size = chunk_size(_MOST_IN_DOUBT * _NUM_PATHS, designs.device, scale=4)
+        for rows in needs_paths.split(size) if len(needs_paths) else ():
+            failed = self._failure_weights(points[rows], margins.of(rows), pool)
+            failed = failed + error[rows, None] * self._white_error
+            summary[0, rows] = (failed <= allowed).double().mean(-1)
+            if coverage is not None:
+                levels = failed.new_tensor([1 + coverage, 1 - coverage]) / 2
+                summary[2:, rows] = 1 - failed.quantile(levels, dim=-1)
+        if runs := event.problem.runs:
+            # All doubt about where the simulator fails is taken to resolve in one direction.
+            rows = (~again & (summary[0] > 0)).nonzero()[:, 0]
+            if len(rows):
+                chance = deciding_margin(runs(points[rows]), pool.weights, allowed)
+                summary[0, rows] = torch.minimum(summary[0, rows], chance)
+        return summary.clamp(0, 1), again
+
+    def _sampling_error(self, margins: Margins, pool: Scenarios) -> Tensor:
+        """The standard error of the failure weight, were the design on the boundary."""
+        if pool.exact:
+            return margins.mean.new_zeros(margins.mean.shape[1])
+        problem, count = self._event.problem, len(pool.values)
+        allowed = problem.allowed_failure
+        order, rank = upper_rank(margins.worst(), pool.weights, allowed)
+        squares = pool.weights.square()[order]
+        through = squares.cumsum(-1).gather(-1, rank)[:, 0]
+        onward = squares.flip(-1).cumsum(-1).flip(-1).gather(-1, rank)[:, 0]
+        independent = ((1 - allowed) ** 2 * through + allowed**2 * onward).sqrt()
+        # Sobol points do better on a region with a smooth boundary, the more so in few dimensions.
+        return independent * min(1.0, 1.5 * math.pow(count, -1 / (2 * self._sampler.dim)))
+
+    def _failure_weights(self, points: Tensor, margins: Margins, pool: Scenarios) -> Tensor:
+        """The `n x paths` weights of the scenarios that violate the event."""
+        event = self._event
+        in_doubt = open_scenarios(event, points, margins, pool.weights, _MOST_IN_DOUBT, 1e-5, 0.5)
+        k = in_doubt.weights.shape[1]
+        residuals = [
+            path_factor(output, output.sites(in_doubt.points)) @ self._white[:k, i]
+            for i, output in enumerate(event.outputs)
+        ]
+        fails = path_margins(event, in_doubt.margins, residuals).amin(0) < 0
+        return in_doubt.settled[:, None] + (in_doubt.weights[:, None] @ fails.double())[:, 0]

@@ -1,0 +1,89 @@
+"""The choice of a surrogate's structure, by a local search on the evidence."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from botorch_rbi.surrogate.evidence import Data, Mode, Parameters, Structure, find_mode
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "warp": ("none", "floor", "ceiling"),
+    "family": ("rbf", "matern52", "matern32"),
+    "main_effects": (False, True),
+    "bends": (False, True),
+    "joint_terms": (1, 2),
+    "noisy": (False, True),
+}
+# In nats. Simulators are mostly deterministic, and detail that is not resolved yet looks like noise.
+_NOISE_PENALTY = 5.0
+_COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
+_RIVALS_PER_POINT, _REMEMBERED = 2, 12
+
+Memory = dict[Structure, Parameters]
+
+
+def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
+    """Structures with their hyperparameters, the best first.
+
+    Args:
+        data: The observations.
+        memory: The result of an earlier search, or nothing.
+        num_new: How many observations have come since. After a few, only some rivals challenge
+            the best structure, so that every step of a study costs about the same.
+        turn: Decides which rivals are next.
+    """
+    modes: dict[Structure, Mode] = {}
+
+    def attempt(structure: Structure, start: Parameters, max_steps: int) -> None:
+        mode = find_mode(structure, data, start, max_steps)
+        mode = mode._replace(evidence=mode.evidence - _NOISE_PENALTY * structure.noisy)
+        if structure not in modes or mode.evidence > modes[structure].evidence:
+            modes[structure] = mode
+
+    def best() -> Structure:
+        return max(modes, key=lambda structure: modes[structure].evidence)
+
+    memory = {s: parameters for s, parameters in memory.items() if _allowed(s, data)}
+    if memory:
+        attempt(*next(iter(memory.items())), _WARM_STEPS)
+    if memory and num_new <= 4 and modes[best()].evidence > -torch.inf:
+        # The best structure is its own rival, from a fresh start, in case its mode is only local.
+        leader = best()
+        rivals = [leader, *_neighbours(leader, data, *_CHOICES)]
+        for i in range(_RIVALS_PER_POINT * (turn - num_new), _RIVALS_PER_POINT * turn):
+            rival = rivals[i % len(rivals)]
+            if rival == leader:
+                attempt(rival, {}, _COLD_STEPS)
+            else:
+                attempt(rival, memory.get(rival, modes[leader].parameters), _RIVAL_STEPS)
+    else:
+        attempt(Structure(), {}, _COLD_STEPS)
+        for choice in 2 * [*_CHOICES]:
+            leader = best()
+            for rival in _neighbours(leader, data, choice):
+                if rival not in modes:
+                    attempt(rival, modes[leader].parameters, _COLD_STEPS)
+    ranked = sorted(modes, key=lambda structure: -modes[structure].evidence)
+    found = {structure: modes[structure].parameters for structure in ranked}
+    return {s: found.get(s) or memory[s] for s in [*(found | memory)][:_REMEMBERED]}
+
+
+def _neighbours(structure: Structure, data: Data, *choices: str) -> Iterator[Structure]:
+    for choice in choices:
+        for value in _CHOICES[choice]:
+            other = structure._replace(**{choice: value})
+            if other != structure and _allowed(other, data):
+                yield other
+
+
+def _allowed(structure: Structure, data: Data) -> bool:
+    if structure.noisy and not data.unknown.any():
+        return False
+    if structure.main_effects and data.unit.shape[1] == 1:
+        return False
+    if structure.warp == "none":
+        return True
+    # Stretching a plateau of equal values would raise the likelihood without bound.
+    extreme = data.y.min() if structure.warp == "floor" else data.y.max()
+    return len(data.unit[data.y == extreme].unique(dim=0)) < 3
