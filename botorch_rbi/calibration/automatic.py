@@ -11,13 +11,14 @@ from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.check import fit_p_value
 from botorch_rbi.calibration.distances import BhattacharyyaDistance
 from botorch_rbi.calibration.posterior import Posterior
+from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import CapReached, Run
 from botorch_rbi.calibration.smc import Population
 from botorch_rbi.calibration.weighting import WeightedResiduals
 
 NUM_REPLICATES, NUM_CANDIDATES, NUM_GENERATIONS = 20, 32, 4
 # The usual sweeps through the population in the search and after it, for the projection.
-SEARCH_SWEEPS, FINAL_SWEEPS = 35, 14
+SEARCH_SWEEPS, FINAL_SWEEPS = 20, 9
 
 
 def calibrate(
@@ -82,6 +83,7 @@ def population_size(num_particles: int | None, dim: int) -> int:
 
 
 def _sample(run: Run, size: int) -> Posterior:
+    run.rounding = Rounding(run.observed)
     # The search need not be precise: it makes do with the first quarter of the rows.
     rows = max(run.num_simulations // 4, min(run.num_simulations, 100))
     distance = BhattacharyyaDistance(run.observed)
@@ -109,15 +111,15 @@ def _sample(run: Run, size: int) -> Posterior:
     run.expect(SEARCH_SWEEPS * size * rows + final_calls)
     population = Population.from_prior(lambda: run.prior_scores(size), search, run.generator)
     try:
-        population.temper(search, memory=0.5)
+        population.temper(search, memory=0.35)
         if population.failure is None:
             run.expect(final_calls)
-            weighted = _weighted_residuals(run, population, fresh)
+            weighted = _weighted_residuals(run, population, population.best_first(search), fresh)
             population.values = refine(population.scores)
             population.temper(refine, memory=0.4)
         scores, p_value = population.collect(refine, NUM_GENERATIONS), math.nan
         if population.failure is None:
-            best = _best_first(population)
+            best = population.best_first(refine)
             candidates = _usable(run.evaluate(best[:NUM_CANDIDATES], torch.clone))
             pool = _replicates(run, best, fresh).flatten(0, 1)
             p_value = fit_p_value(run.observed, candidates, pool, run.generator)
@@ -126,9 +128,10 @@ def _sample(run: Run, size: int) -> Posterior:
     return Posterior(run, scores, population.failure, p_value)
 
 
-def _weighted_residuals(run: Run, population: Population, fresh: list[Tensor]) -> WeightedResiduals:
-    replicates = _replicates(run, _best_first(population), fresh)
-    weighted = WeightedResiduals(run.observed, replicates, run.generator)
+def _weighted_residuals(
+    run: Run, population: Population, best: Tensor, fresh: list[Tensor]
+) -> WeightedResiduals:
+    weighted = WeightedResiduals(run.observed, _replicates(run, best, fresh), run.generator)
     count = min(len(fresh), len(population.scores) // 10)
     groups = [
         _usable(run.evaluate(population.scores[i::count], weighted.summarize, fresh[i]))
@@ -136,11 +139,6 @@ def _weighted_residuals(run: Run, population: Population, fresh: list[Tensor]) -
     ]
     weighted.focus(groups, len(run.priors))
     return weighted
-
-
-def _best_first(population: Population) -> Tensor:
-    order = population.values.sum(-1).argsort(descending=True)
-    return population.scores[order].unique_consecutive(dim=0)
 
 
 def _replicates(run: Run, best: Tensor, fresh: list[Tensor]) -> Tensor:

@@ -25,6 +25,7 @@ class Cells(nn.Module):
     Args:
         sample: `... x n x m` finite values.
         size: The number of observations, which sets how fine the knots are.
+        fineness: There are `fineness * size**0.4` knots on each axis.
         independent: Whether to rotate the principal axes onto independent components.
     """
 
@@ -33,7 +34,9 @@ class Cells(nn.Module):
     axes: Tensor
     knots: Tensor
 
-    def __init__(self, sample: Tensor, size: int, independent: bool = False) -> None:
+    def __init__(
+        self, sample: Tensor, size: int, fineness: float, independent: bool = False
+    ) -> None:
         super().__init__()
         centre, scale = centre_and_scale(sample)
         standardized = standardize(sample, centre, scale)
@@ -43,7 +46,8 @@ class Cells(nn.Module):
         self.register_buffer("centre", centre)
         self.register_buffer("scale", scale)
         self.register_buffer("axes", axes)
-        self.register_buffer("knots", _knots(self.project(sample), _levels(size).to(sample)))
+        levels = _levels(size, fineness).to(sample)
+        self.register_buffer("knots", _knots(self.project(sample), levels))
 
     def standardize(self, sample: Tensor) -> Tensor:
         """The `... x N x m` sample as `... x m x N` values without units."""
@@ -61,7 +65,7 @@ class Cells(nn.Module):
         num_knots, size = self.knots.shape[-1], positions.shape[-1]
         # For so few knots, vectorised comparisons are four times as fast as `searchsorted`.
         passed, beyond = torch.zeros_like(positions), torch.empty_like(positions)
-        for knot in self.knots[..., 1:-1].split(1, dim=-1):
+        for knot in self.knots[..., 1:-1, None].unbind(-2):
             passed += torch.gt(positions.detach(), knot, out=beyond)
         cell, shape = passed.long(), (*positions.shape[:-1], -1)
         start = self.knots.expand(shape).gather(-1, cell)
@@ -82,9 +86,9 @@ class Cells(nn.Module):
         return shares, covariance / sd / sd.mT
 
 
-def _levels(size: int) -> Tensor:
+def _levels(size: int, fineness: float) -> Tensor:
     """Quantile levels that crowd towards the tails, where a sample tells most about its spread."""
-    count = min(MAX_KNOTS, math.ceil(2 * size**0.4))
+    count = min(MAX_KNOTS, max(3, math.ceil(fineness * size**0.4)))
     first = math.asin(math.sqrt(min(0.25, 1.5 / size)))
     return torch.linspace(first, math.pi / 2 - first, count, dtype=torch.double).sin().square()
 

@@ -14,7 +14,7 @@ from botorch_rbi.calibration.joint import joint_coefficient
 Method = Literal["axes", "joint", "gaussian"]
 
 # Values handled at once: enough to hide Python's overhead, few enough to stay in the cache.
-CPU_CHUNK, GPU_CHUNK = 2**16, 2**24
+CPU_CHUNK, GPU_CHUNK = 2**18, 2**24
 
 
 def bhattacharyya_distance(
@@ -100,7 +100,7 @@ class AlongAxes(nn.Module):
     def __init__(self, observed: Tensor, independent: bool = False) -> None:
         super().__init__()
         self.size = observed.shape[-2]
-        self.cells = Cells(observed, self.size, independent)
+        self.cells = Cells(observed, self.size, fineness=1.5, independent=independent)
         shares, correlation, overshoot = self._describe(observed)
         self.register_buffer("shares", shares)
         self.register_buffer("correlation", correlation)

@@ -9,39 +9,40 @@ LARGEST_KEY = 2**53
 
 def joint_coefficient(observed: Tensor, simulated: Tensor, bins: int) -> Tensor:
     """Σ √(P_obs P_sim) over `bins` equal bins per feature, for `b x n x m` and `b x N x m` rows."""
-    n, size = observed.shape[-2], simulated.shape[-2]
-    index = _bin_index(torch.cat([observed.mT, simulated.mT], dim=-1), bins)
-    keys, span = index[:, 0], bins
-    for column in index.unbind(1)[1:]:
-        if span * bins > LARGEST_KEY:
-            keys, span = _observed_cell(keys, n).double(), n + 1
-        keys, span = column.add(keys, alpha=bins), span * bins
-    cell = _observed_cell(keys, n)
-    empty, ones = keys.new_zeros(len(keys), n + 1), keys.new_ones(()).expand_as(keys)
-    observed_counts = empty.scatter_add(-1, cell[:, :n], ones)
-    simulated_counts = empty.scatter_add(-1, cell[:, n:], ones)
-    return (observed_counts * simulated_counts).sqrt().sum(-1) / (n * size) ** 0.5
+    (batch, n, dim), size = observed.shape, simulated.shape[-2]
+    values = observed.new_empty(dim, batch, n + size)
+    values[..., :n], values[..., n:] = observed.permute(2, 0, 1), simulated.permute(2, 0, 1)
+    first, *others = _bin_index(values, bins)
+    keys, span = first, bins
+    for column in others:
+        if span * bins * batch > LARGEST_KEY:
+            keys, span = _renumbered(keys, n), n + 1
+        keys, span = column.add_(keys, alpha=bins), span * bins
+
+    # Most simulated rows share their cell with no observation. A hash table sieves them out.
+    keys, slots = keys.long(), 1 << (32 * n).bit_length()
+    hashes = keys & (slots - 1)
+    occupied = torch.zeros(batch, slots, dtype=torch.bool, device=keys.device)
+    kept = occupied.scatter_(-1, hashes[:, :n], True).gather(-1, hashes).view(-1).nonzero()[:, 0]
+    pair, row = kept // (n + size), kept % (n + size)
+    cells, cell = (keys.view(-1)[kept] + pair * span).unique(return_inverse=True)
+    counts = (2 * cell + (row >= n)).bincount(minlength=2 * len(cells)).double()
+    overlaps = (counts[::2] * counts[1::2] / (n * size)).sqrt()
+    return overlaps.new_zeros(batch).index_add(0, cells // span, overlaps)
 
 
 def _bin_index(values: Tensor, bins: int) -> Tensor:
     """The bin of each value, decided against edges that are rounded as `numpy.linspace` does."""
     low, high = values.amin(-1, keepdim=True), values.amax(-1, keepdim=True)
-    step = torch.where(high > low, (high - low) / bins, 1.0)
+    step = ((high - low) / bins).where(high > low, 1.0).clamp(5e-324, 1e300)
     nearest_edge = (values - low).div_(step).round_()
     edge = (nearest_edge * step).add_(low)
     below = torch.lt(values, edge, out=edge)
-    return nearest_edge.sub_(below).nan_to_num_(0.0).clamp_(0, bins - 1)
+    return nearest_edge.sub_(below).clamp_(0, bins - 1)
 
 
-def _observed_cell(keys: Tensor, n: int) -> Tensor:
-    """Renumber cells from 0 to `n - 1` if one of the first `n` keys lies there, else as `n`."""
+def _renumbered(keys: Tensor, n: int) -> Tensor:
+    """Cells numbered from 0 to `n - 1` if one of the first `n` keys lies there, and else `n`."""
     occupied = keys[:, :n].sort().values
-    # A binary search in lockstep has no branches to mispredict, unlike `searchsorted`.
-    found = torch.zeros_like(keys, dtype=torch.long)
-    whole, occupied, length = keys.long(), occupied.long(), n
-    while length > 1:
-        half = length // 2
-        probe = occupied[:, half:].gather(-1, found)
-        found.add_(torch.le(probe, whole, out=probe), alpha=half)
-        length -= half
-    return found.masked_fill_(occupied.gather(-1, found) != whole, n)
+    found = torch.searchsorted(occupied, keys).clamp_max(n - 1)
+    return found.where(occupied.gather(-1, found) == keys, n).double()

@@ -72,6 +72,7 @@ class Run:
         self.generator = torch.Generator().manual_seed(child_seed(seed, 0))
         self.common_uniforms = self.model.uniforms(self.num_simulations, self.next_seed())
         self.num_calls = self.num_failed_calls = self.num_parameter_sets = 0
+        self.rounding: Callable[[Tensor], Tensor] = lambda simulated: simulated
         self._progress = progress
 
     def __enter__(self) -> Self:
@@ -134,7 +135,7 @@ class Run:
         return torch.cat(values)
 
     def _simulate(self, theta: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
-        simulated = self.model.measure(self.model.inputs(theta, u), u)
+        simulated = self.rounding(self.model.measure(self.model.inputs(theta, u), u))
         self.num_parameter_sets += len(theta)
         self.num_calls += len(theta) * len(u)
         self._bar.update(len(theta) * len(u))

@@ -12,13 +12,13 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
+from botorch_rbi.calibration.proposal import DEGREES_OF_FREEDOM, StudentMixture, regular_root
 from botorch_rbi.calibration.run import CapReached
 
 # Maps `b x p` scores to `b x 2` log-likelihoods, the base and the increment. NaN rules a set out.
 Likelihood = Callable[[Tensor], Tensor]
 
 MAX_STAGES, MAX_SWEEPS, MAX_PRIOR_BATCHES = 150, 10, 100
-DEGREES_OF_FREEDOM = 6
 
 
 class Population:
@@ -35,6 +35,8 @@ class Population:
         self.failure: str | None = None
         self._step = 2.4 / math.sqrt(scores.shape[-1])
         self._independent_share = 0.8
+        # Whether moves have been slow, as they are between modes or along a curved ridge.
+        self._awkward = False
 
     @classmethod
     def from_prior(
@@ -64,7 +66,7 @@ class Population:
         return cls(torch.cat(scores)[keep], torch.cat(values)[keep], generator)
 
     def temper(self, likelihood: Likelihood, memory: float) -> None:
-        """Raise β to 1, moving at each stage until the correlation with its start is `memory`."""
+        """Raise β to 1, moving at each stage until ranks correlate by at most `memory`."""
         if not self.values.isfinite().all(-1).any():
             self.failure = "no particle has a finite distance"
             return
@@ -89,12 +91,19 @@ class Population:
             self.failure = "the particles no longer move, and most are copies of a few"
         return torch.cat(history)
 
+    def best_first(self, likelihood: Likelihood) -> Tensor:
+        """The distinct particles by likelihood, with their mean, which is often better than any."""
+        mean = self.scores.mean(0, keepdim=True)
+        values = torch.cat([self.values, likelihood(mean)]).sum(-1).nan_to_num(-torch.inf)
+        ranked = torch.cat([self.scores, mean])[values.argsort(descending=True)]
+        return ranked.unique_consecutive(dim=0)
+
     def move(self, likelihood: Likelihood, memory: float, beta: float = 1.0) -> None:
-        start = self.scores - self.scores.mean(0)
-        for _ in range(MAX_SWEEPS):
+        start = _centred_ranks(self.scores)
+        for sweep in range(MAX_SWEEPS):
+            self._awkward |= sweep >= 2
             self._sweep(likelihood, beta)
-            now = self.scores - self.scores.mean(0)
-            if torch.cosine_similarity(start, now, dim=0, eps=1e-300).mean() <= memory:
+            if torch.cosine_similarity(start, _centred_ranks(self.scores), dim=0).mean() <= memory:
                 return
 
     def _resample(self, weights: Tensor) -> None:
@@ -105,31 +114,41 @@ class Population:
         self.scores, self.values = self.scores[chosen], self.values[chosen]
 
     def _sweep(self, likelihood: Likelihood, beta: float) -> None:
-        """One Metropolis step each: a fresh draw from a fitted Student-t, or a random walk."""
-        (count, dim), nu = self.scores.shape, DEGREES_OF_FREEDOM
-        mean, covariance = self.scores.mean(0), self.scores.T.cov().reshape(dim, dim)
-        root = torch.linalg.cholesky(covariance + (1e-10 * covariance.diag() + 1e-24).diag())
-        white = torch.linalg.solve_triangular(root, (self.scores - mean).T, upper=False).T
-
-        independent = self._random(torch.rand, count) < self._independent_share
-        normal = self._random(torch.randn, count, dim)
-        fresh = normal * self._random(torch.randn, count, nu).square().mean(-1, True).rsqrt()
+        """One Metropolis step each: a fresh draw from a fitted distribution, or a random walk."""
+        count, dim = self.scores.shape
+        root = regular_root(self.scores.T.cov().reshape(dim, dim))
         # Steps of many sizes suit a target whose width differs from place to place.
-        steps = self._step * (0.6 * self._random(torch.randn, count, 1)).exp()
-        moved = torch.where(independent[:, None], fresh, white + steps * normal)
-        scores = mean + moved @ root.T
+        sizes = self._step * (0.6 * self._random(torch.randn, count, 1)).exp()
+        walked = self.scores + sizes * self._random(torch.randn, count, dim) @ root.T
+        # Each half draws from a fit to the other. A fit to itself would narrow the population.
+        first, second = self.scores.tensor_split(2)
+        drawn, correction = map(
+            torch.cat, zip(self._redraw(first, second), self._redraw(second, first), strict=True)
+        )
+        independent = self._random(torch.rand, count) < self._independent_share
+        scores = torch.where(independent[:, None], drawn, walked)
         values = likelihood(scores)
 
-        def log_target(scores: Tensor, values: Tensor, white: Tensor) -> Tensor:
-            log_proposal = -(nu + dim) / 2 * (white.square().sum(-1) / nu).log1p()
-            log_prior = -scores.square().sum(-1) / 2
-            return log_prior + values[:, 0] + beta * values[:, 1] - independent * log_proposal
+        def log_target(scores: Tensor, values: Tensor) -> Tensor:
+            return values[:, 0] + beta * values[:, 1] - scores.square().sum(-1) / 2
 
-        ratio = log_target(scores, values, moved) - log_target(self.scores, self.values, white)
-        accepted = self._random(torch.rand, count).log() < ratio
+        ratio = log_target(scores, values) - log_target(self.scores, self.values)
+        accepted = self._random(torch.rand, count).log() < ratio + independent * correction
+        jumps = torch.linalg.solve_triangular(root, (scores - self.scores).T, upper=False)
         self.scores = torch.where(accepted[:, None], scores, self.scores)
         self.values = torch.where(accepted[:, None], values, self.values)
-        self._adapt(independent, accepted, (moved - white).square().sum(-1))
+        self._adapt(independent, accepted, jumps.square().sum(0))
+
+    def _redraw(self, scores: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+        """A proposal for each of `scores`, and the log of its Hastings correction."""
+        count, dim = scores.shape
+        fits = [StudentMixture(others, size) for size in ((1, 4) if self._awkward else (1,))]
+        fit = max(fits, key=lambda fit: float(fit.log_prob(scores).sum()))
+        drawn = fit.transform(
+            self._random(torch.rand, count),
+            self._random(torch.randn, count, dim + DEGREES_OF_FREEDOM),
+        )
+        return drawn, fit.log_prob(scores) - fit.log_prob(drawn)
 
     def _adapt(self, independent: Tensor, accepted: Tensor, jumps: Tensor) -> None:
         """Aim the walk at 25% acceptance, and favour the kind of move that has gone further."""
@@ -142,6 +161,10 @@ class Population:
     def _random(self, sampler: Callable[..., Tensor], *shape: int) -> Tensor:
         # Drawn on the CPU, so that a seed means the same on every device.
         return sampler(shape, generator=self.generator, dtype=torch.double).to(self.scores.device)
+
+
+def _centred_ranks(scores: Tensor) -> Tensor:
+    return scores.argsort(dim=0, stable=True).argsort(0).double() - (len(scores) - 1) / 2
 
 
 def _next_rise(increments: Tensor, most: float) -> float:

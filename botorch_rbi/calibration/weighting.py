@@ -33,7 +33,7 @@ class WeightedResiduals:
     def __init__(self, observed: Tensor, replicates: Tensor, generator: torch.Generator) -> None:
         self.size = len(observed)
         pool = replicates.flatten(0, 1)
-        self.cells = Cells(pool, self.size)
+        self.cells = Cells(pool, self.size, fineness=2)
         centre, positions = self._summarize(pool), self.cells.project(pool).T.contiguous()
 
         count = max(2000, 16 * len(centre))
@@ -43,7 +43,11 @@ class WeightedResiduals:
                 for _ in range(count // 50)
             ]
         )
-        variances, directions = torch.linalg.eigh(summaries.T.cov())
+        # A cell that is nearly always empty here has no variance, but would as soon as it filled.
+        expected = self.size * self.cells.count(positions.T.contiguous())[0].flatten()
+        covariance = summaries.T.cov()
+        covariance.diagonal()[: len(expected)] += (-2 * expected).exp()
+        variances, directions = torch.linalg.eigh(covariance)
         # The factor allows for the error of this covariance.
         whitening = directions * variances.clamp_min(LEAST_VARIANCE).rsqrt()
         self.whitening = whitening * (1 - len(centre) / count)
@@ -79,7 +83,7 @@ class WeightedResiduals:
     def _summarize_positions(self, positions: Tensor) -> Tensor:
         """Shares and correlations, on scales where `n` rows give each a variance near 1."""
         shares, correlation = self.cells.count(positions.contiguous())
-        first, second = torch.triu_indices(*correlation.shape[-2:], offset=1)
+        first, second = torch.triu_indices(shares.shape[-2], shares.shape[-2], offset=1)
         roots = 2 * (self.size * shares + 3 / 8).sqrt()
         fisher = self.size**0.5 * (0.95 * correlation[..., first, second]).atanh()
         return torch.cat([roots.flatten(-2), fisher], dim=-1)

@@ -1,0 +1,45 @@
+"""The command line of the calibration benchmarks. Each runs on one thread."""
+
+import argparse
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from botorch_rbi.benchmarks.calibration import coverage, peer, speed
+from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m botorch_rbi.benchmarks.calibration")
+    commands = parser.add_subparsers(required=True)
+
+    names = [*PROBLEMS, coverage.WRONG_MODEL]
+    command = commands.add_parser("coverage", help="coverage, width and the check of fit")
+    command.add_argument("folder", type=Path, help="keeps the results, so that a run can resume")
+    command.add_argument("--problems", nargs="+", choices=names, default=names)
+    command.add_argument("--data-sets", type=int, default=40, help="a quarter at n = 1,000")
+    command.set_defaults(run=lambda a: coverage.report(a.problems, a.data_sets, a.folder))
+
+    command = commands.add_parser("distances", help="the distances beside numpy")
+    command.add_argument("--device", default="cpu")
+    command.set_defaults(run=lambda a: speed.report_distances(a.device))
+
+    command = commands.add_parser("overhead", help="the time of calibrate, in yardsticks")
+    command.set_defaults(run=lambda a: speed.report_calibrate())
+
+    command = commands.add_parser("scaling", help="each function at ten times the usual size")
+    command.set_defaults(run=lambda a: speed.report_scaling())
+
+    command = commands.add_parser("pyabc", help="calibrate beside pyABC, which must be installed")
+    command.add_argument("--limit", type=float, default=300, help="seconds that pyABC may take")
+    command.set_defaults(run=lambda a: peer.report(a.limit))
+
+    options = parser.parse_args(arguments)
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        options.run(options)
+
+
+if __name__ == "__main__":
+    main()

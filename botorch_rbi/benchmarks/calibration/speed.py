@@ -1,0 +1,134 @@
+"""The speed of the distances beside numpy, and of each public function at two sizes."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from botorch_rbi.benchmarks import yardstick
+from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from botorch_rbi.calibration import (
+    BhattacharyyaDistance,
+    bhattacharyya_distance,
+    calibrate,
+    euclidean_distance,
+    rejection_abc,
+    tempered_abc,
+    two_step_abc,
+)
+
+
+def cpu_seconds(function: Callable[[], Any], repeats: int = 1) -> float:
+    """The least CPU time of several calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def joint_by_histogramdd(observed: np.ndarray, simulated: np.ndarray, bins: int) -> float:
+    """The published distance on a dense grid."""
+    both = np.concatenate([observed, simulated])
+    span = list(zip(both.min(0), both.max(0), strict=True))
+    p, q = (np.histogramdd(x, bins, span)[0] / len(x) for x in (observed, simulated))
+    return _minus_log(np.sqrt(p * q).sum())
+
+
+def joint_by_occupied_cells(observed: np.ndarray, simulated: np.ndarray, bins: int) -> float:
+    """The published distance from integer cell keys, which overflow beyond a few features."""
+    both = np.concatenate([observed, simulated]).T.copy()
+    keys = np.zeros(both.shape[1], dtype=np.int64)
+    for column in both:
+        low, high = column.min(), column.max()
+        index = ((column - low) * (bins / (high - low))).astype(np.int64)
+        keys = keys * bins + np.minimum(index, bins - 1)
+    (a, p), (b, q) = (np.unique(k, return_counts=True) for k in np.split(keys, [len(observed)]))
+    _, i, j = np.intersect1d(a, b, assume_unique=True, return_indices=True)
+    return _minus_log(np.sqrt(p[i] * q[j]).sum() / math.sqrt(len(observed) * len(simulated)))
+
+
+def report_distances(device: str) -> None:
+    """Microseconds per pair of samples at n = 100, N = 1,000 and m = 3."""
+    rng = np.random.default_rng(0)
+    observed, simulated = rng.normal(size=(100, 3)), rng.normal(size=(1000, 1000, 3))
+    on_device = [torch.from_numpy(sample).to(device) for sample in (observed, simulated)]
+
+    def batched(method: Any) -> float:
+        return cpu_seconds(lambda: bhattacharyya_distance(*on_device, method).cpu(), 5) * 1e3  # type: ignore[call-arg]
+
+    def looped(function: Callable[..., float], count: int) -> float:
+        seconds = cpu_seconds(lambda: [function(observed, x, 100) for x in simulated[:count]], 5)
+        return seconds / count * 1e6
+
+    joint = batched("joint")
+    print(f"{'joint':<28}{joint:10.0f} µs")
+    for function, count in ((joint_by_histogramdd, 10), (joint_by_occupied_cells, 500)):
+        micros = looped(function, count)
+        print(f"{function.__name__:<28}{micros:10.0f} µs, {micros / joint:.1f} times as long")
+    for method in ("axes", "gaussian"):
+        print(f"{method:<28}{batched(method):10.0f} µs")
+
+
+def report_calibrate() -> None:
+    """The time of `calibrate` on A, less that of the simulator, in yardsticks."""
+    example, simulating = PROBLEMS["A"].example, []
+
+    def timed(function: Any, *arguments: Any) -> Any:
+        start = time.process_time()
+        result = function(*arguments)
+        simulating.append(time.process_time() - start)
+        return result
+
+    run = partial(calibrate, partial(timed, example.inputs), example.observe(100), example.priors)
+    response = partial(timed, example.response)
+    total = cpu_seconds(lambda: run(num_uniforms=3, response=response, progress=False))
+    own, unit = total - sum(simulating), yardstick.seconds()
+    print(
+        f"calibrate on A: {total:.2f} s, of which its own {own:.2f} s = {own / unit:.2f} yardsticks"
+    )
+
+
+def report_scaling() -> None:
+    """CPU seconds for each public function, at the usual size and with ten times the rows."""
+    columns = [_timings(scale) for scale in (1, 10)]
+    print(f"{'':<44}{'usual':>9}{'ten times':>11}")
+    for name in columns[0]:
+        print(f"{name:<44}{columns[0][name]:9.3f}{columns[1][name]:11.3f}")
+
+
+def _timings(scale: int) -> dict[str, float]:
+    example = PROBLEMS["A"].example
+    observed = example.observe(100 * scale, seed=1)
+    simulated = example.observe(100_000 * scale, seed=2).view(100, -1, 3)
+    problem = (example.inputs, observed, example.priors)
+    options = {**example.options, "progress": False}
+    rows = {**options, "num_simulations": 1000 * scale}
+    results = []
+    jobs: dict[str, Callable[[], Any]] = {
+        f"bhattacharyya_distance, {method}, 100 pairs": partial(
+            bhattacharyya_distance, observed, simulated, method
+        )
+        for method in ("axes", "joint", "gaussian")
+    }
+    gaussian = BhattacharyyaDistance(observed, "gaussian")
+    jobs |= {
+        "euclidean_distance, 100 pairs": lambda: euclidean_distance(observed, simulated),
+        "rejection_abc, 2,000 draws": lambda: rejection_abc(*problem, num_draws=2000, **rows),
+        "tempered_abc": lambda: tempered_abc(*problem, distance=gaussian, epsilon=0.05, **rows),
+        "two_step_abc": lambda: two_step_abc(*problem, epsilon=(2e-3, 0.05), bins=5, **rows),
+        "calibrate": lambda: results.append(calibrate(*problem, **options)),
+        "sample_inputs, 4,096 rows": lambda: results[0].sample_inputs(4096 * scale),
+        "sample_outputs, 4,096 rows": lambda: results[0].sample_outputs(4096 * scale),
+        "summary": lambda: results[0].summary(),
+    }
+    return {name: cpu_seconds(job) for name, job in jobs.items()}
+
+
+def _minus_log(overlap: float) -> float:
+    return -math.log(overlap) if overlap else math.inf

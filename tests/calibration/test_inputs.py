@@ -1,0 +1,65 @@
+import pytest
+import torch
+from scipy import stats
+
+from botorch_rbi.calibration import calibrate, independent_inputs
+
+LEVELS = (torch.arange(20_000).double()[:, None] + 0.5) / 20_000
+
+
+def draws(family, *arguments, levels=LEVELS):
+    names = [f"p{i}" for i in range(len(arguments))]
+    theta = torch.tensor([arguments], dtype=torch.double)
+    return independent_inputs({"x": (family, *names)}, names)(theta, levels)[0, :, 0]
+
+
+@pytest.mark.parametrize("family", ["normal", "lognormal", "gumbel", "gamma", "beta"])
+def test_families_have_the_mean_and_sd_that_they_are_given(family):
+    values = draws(family, 0.6, 0.15)
+    assert (values.mean(), values.std()) == pytest.approx((0.6, 0.15), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("specification", "law"),
+    [
+        (("beta", 0.4, 0.2), stats.beta(2, 3)),
+        (("beta", 0.5, 0.125**0.5), stats.beta(0.5, 0.5)),
+        (("gamma", 2.0, 1.0), stats.gamma(4, scale=0.5)),
+        (("weibull", 1.5, 2.0), stats.weibull_min(1.5, scale=2)),
+        (("uniform", 1.0, 3.0), stats.uniform(1, 2)),
+        ((stats.t, 3.0, 1.0, 2.0), stats.t(3, 1, 2)),
+    ],
+)
+def test_quantiles_equal_those_of_scipy(specification, law):
+    levels = LEVELS[::41]
+    expected = law.ppf(levels[:, 0].numpy())
+    assert draws(*specification, levels=levels).numpy() == pytest.approx(
+        expected, abs=2e-3 * law.std()
+    )
+
+
+def test_numbers_and_parameters_mix():
+    inputs = independent_inputs({"a": ("constant", "c"), "b": ("uniform", 0, 2)}, ["c"])
+    values = inputs(torch.tensor([[5.0], [6.0]]), torch.tensor([[0.1, 0.25]]))
+    assert values.tolist() == [[[5, 0.5]], [[6, 0.5]]]
+
+
+@pytest.mark.parametrize(
+    ("specification", "message"),
+    [
+        (("gauss", "m", 1), "family 'gauss'"),
+        (("normal", "m"), "takes"),
+        (("normal", "m", "s"), "uses 's'"),
+        (("normal", 0, 1), r"No input uses .*'m'"),
+        (stats.norm(), "must be a tuple"),
+    ],
+)
+def test_mistakes_are_named(specification, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        independent_inputs({"x": specification}, ["m"])
+
+
+def test_priors_in_another_order_are_refused():
+    inputs = independent_inputs({"x": ("normal", "m", "s")}, ["m", "s"])
+    with pytest.raises(ValueError, match="another order"):
+        calibrate(inputs, [1, 2, 3], {"s": stats.uniform(), "m": stats.uniform()})
