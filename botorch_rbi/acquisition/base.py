@@ -73,7 +73,7 @@ class Criterion(AcquisitionFunction):
             raise ValueError("`X` must be finite.")
         batches = X.reshape(-1, *X.shape[-2:]).to(self._event.device, torch.double)
         width = self._num_sites + max(output.width for output in self._event.outputs)
-        size = chunk_size(width * X.shape[-2], batches.device, scale=4)
+        size = chunk_size(width * X.shape[-2], batches.device, scale=2)
         # Writing into one array keeps small results from fragmenting the heap.
         values = batches.new_empty(len(batches))
         for start in range(0, len(batches), size):

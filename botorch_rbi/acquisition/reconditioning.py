@@ -128,7 +128,7 @@ class PathCounter:
         shares, num_fantasies = [], fantasies.shape[-1]
         for x, run in _runs(designs):
             k = self._lengths[x]
-            most = chunk_size(k * self._num_paths, designs.device, scale=2)
+            most = chunk_size(k * self._num_paths, designs.device)
             step = max(1, most // num_fantasies)
             for start in range(run.start, run.stop, step):
                 rows, parts = slice(start, min(start + step, run.stop)), []

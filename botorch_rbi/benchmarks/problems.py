@@ -196,6 +196,9 @@ def _cantilever(alpha: float, calls: int, noise: float = 0.0) -> KnownProblem:
     )
 
 
+# These start from ten points for each input, as in the paper.
+PUBLISHED = ("branin", "double_camel", "hartmann4")
+
 PROBLEMS: dict[str, KnownProblem] = {
     "branin": KnownProblem(
         _generic(1, 1, stats.beta(7.5, 1.9, scale=15), (7.5, None), 0.95, (0, 10)), _branin, 50

@@ -15,7 +15,7 @@ from torch import Tensor
 from botorch_rbi.surrogate.model import Surrogate
 
 # Elements per temporary array: few enough to stay in a CPU's cache, or enough to fill a GPU.
-_CPU_CHUNK, _GPU_CHUNK = 2**17, 2**25
+_CPU_CHUNK, _GPU_CHUNK = 2**18, 2**25
 
 
 def chunk_size(elements_each: int, device: torch.device, scale: int = 1) -> int:
@@ -113,12 +113,18 @@ class ExactOutput(GaussianOutput):
         self.unit, self.width = 1.0, len(targets)
         prior = self._base_covariance(self._train, self._train)
         largest = float(prior.diagonal().max())
-        self._factor = cholesky(prior + noise.diag(), 1e-16 * largest)
+        factor = cholesky(prior + noise.diag(), 1e-16 * largest)
         residual = targets - self._prior_mean(self._train)
-        self._weights = torch.cholesky_solve(residual[:, None], self._factor)[:, 0]
+        self._weights = torch.cholesky_solve(residual[:, None], factor)[:, 0]
         spread = float(targets.std(correction=0))
         self.unit = spread if spread > 1e-6 * largest**0.5 else largest**0.5
         self.floor = 2e-14 * largest / self.unit**2
+        # Products with blocks of the inverse, which skip its zeros, are twice as fast as a solve.
+        identity = torch.eye(self.width).to(factor)
+        inverse = torch.linalg.solve_triangular(factor * self.unit, identity, upper=False).T
+        step = 8 * max(6, self.width // 48)
+        starts = range(0, self.width, step)
+        self._whitener = [inverse[: j + step, j : j + step].contiguous() for j in starts]
         fixed = isinstance(likelihood, FixedNoiseGaussianLikelihood)
         self._noise = noise.mean() if fixed else noise[0]
 
@@ -126,9 +132,7 @@ class ExactOutput(GaussianOutput):
         inputs = self._transform(points)
         cross = self._covariance(inputs, self._train)
         mean = self._prior_mean(inputs) + cross @ self._weights
-        basis = torch.linalg.solve_triangular(
-            self._factor.mT * self.unit, cross.flatten(0, -2), upper=True, left=False
-        ).reshape(cross.shape)
+        basis = torch.cat([cross[..., : len(block)] @ block for block in self._whitener], dim=-1)
         prior = self._kernel(inputs, diag=True) / self.unit**2
         variance = prior - torch.linalg.vector_norm(basis, dim=-1).square()
         return Sites(inputs, basis, mean / self.unit, variance.clamp_min(self.floor))

@@ -81,11 +81,8 @@ class ReliabilityPosterior:
         error = self._sampling_error(margins, pool)
         # The spread of τ is at most twice this, which it reaches if all scenarios move together.
         spread = (failure * (1 - failure)).sqrt() @ pool.weights / 2
-        again = (
-            ((mean - allowed).abs() < _CERTAIN * error + 2 * spread)
-            & (error > spread / 4)
-            & (not last)
-        )
+        unclear = (mean - allowed).abs() < 2.5 * error + spread
+        again = unclear & (error > spread / 2) & (not last)
 
         at_worst, at_best = (
             (margins.worst(k) < 0).double() @ pool.weights for k in (-_CERTAIN, _CERTAIN)
@@ -94,7 +91,7 @@ class ReliabilityPosterior:
         doubtful = ~surely & (at_best - _CERTAIN * error <= allowed)
         summary = torch.stack([surely.double(), 1 - mean, 1 - mean, 1 - mean])
         needs_paths = (~again & (doubtful | (coverage is not None))).nonzero()[:, 0]
-        size = chunk_size(_MOST_IN_DOUBT * _NUM_PATHS, designs.device, scale=4)
+        size = chunk_size(_MOST_IN_DOUBT * _NUM_PATHS, designs.device, scale=2)
         for rows in needs_paths.split(size) if len(needs_paths) else ():
             failed = self._failure_weights(points[rows], margins.of(rows), pool)
             failed = failed + error[rows, None] * self._white_error
@@ -122,7 +119,7 @@ class ReliabilityPosterior:
         onward = squares.flip(-1).cumsum(-1).flip(-1).gather(-1, rank)[:, 0]
         independent = ((1 - allowed) ** 2 * through + allowed**2 * onward).sqrt()
         # Sobol points do better on a region with a smooth boundary, the more so in few dimensions.
-        return independent * min(1.0, 1.5 * math.pow(count, -1 / (2 * self._sampler.dim)))
+        return independent * min(1.0, 1.2 * math.pow(count, -1 / (2 * self._sampler.dim)))
 
     def _failure_weights(self, points: Tensor, margins: Margins, pool: Scenarios) -> Tensor:
         """The `n x paths` weights of the scenarios that violate the event."""

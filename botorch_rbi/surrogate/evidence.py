@@ -17,7 +17,20 @@ from botorch_rbi.surrogate.model import NUGGET
 from botorch_rbi.surrogate.warp import Warp
 
 Parameters = dict[str, Tensor]
-TUNE = dict(jl=0.5, jls=1.0, jv=2.5, ml=0.5, mls=1.0, mv=-2.0, mvs=3.0, bend=1.0)
+TUNE = dict(
+    jl=0.5,
+    jls=0.8,
+    jlc=0.8,
+    jv=2.0,
+    ml=0.3,
+    mls=0.6,
+    mlc=0.6,
+    mv=-1.5,
+    mvs=2.0,
+    vc=3.0,
+    bend=1.0,
+    v0=1.0,
+)
 
 
 class Structure(NamedTuple):
@@ -38,6 +51,7 @@ class Prior(NamedTuple):
     sd: float
     low: float
     high: float
+    factor: str = ""
 
 
 @dataclass
@@ -81,15 +95,15 @@ def priors(structure: Structure, d: int) -> dict[str, Prior]:
     terms = structure.joint_terms
     lengths = filled(terms * d, math.log(T["jl"] * d**0.5))
     lengths[d:] -= 0.7
-    variances = filled(terms, 0.0)
+    variances = filled(terms, T["v0"])
     variances[1:] -= 2
     groups = {
-        "joint_lengths": Prior(lengths, T["jls"], -4.5, 6.0),
-        "joint_variances": Prior(variances, T["jv"], -20.0, 10.0),
+        "joint_lengths": Prior(lengths, T["jls"], -4.5, 6.0, "jlc"),
+        "joint_variances": Prior(variances, T["jv"], -20.0, 12.0, "vc"),
     }
     if structure.main_effects:
-        groups["main_lengths"] = Prior(filled(d, math.log(T["ml"])), T["mls"], -4.5, 4.0)
-        groups["main_variances"] = Prior(filled(d, T["mv"]), T["mvs"], -20.0, 10.0)
+        groups["main_lengths"] = Prior(filled(d, math.log(T["ml"])), T["mls"], -4.5, 4.0, "mlc")
+        groups["main_variances"] = Prior(filled(d, T["mv"] + T["v0"]), T["mvs"], -20.0, 12.0, "vc")
     if structure.bends:
         groups["bends"] = Prior(filled(d, 0.0), T["bend"], -5.0, 5.0)
     if structure.noisy:
@@ -115,12 +129,20 @@ def find_mode(structure: Structure, data: Data, start: Parameters, max_steps: in
         for i in range(4)
     )
 
+    covariance = sd.square().diag()
+    for factor in ("jlc", "mlc", "vc"):
+        loading = torch.cat(
+            [torch.full_like(p.mean, TUNE[factor] * (p.factor == factor)) for p in groups.values()]
+        )
+        covariance += torch.outer(loading, loading)
+    precision = torch.linalg.inv(covariance)
+
     def named(theta: Tensor) -> Parameters:
         return dict(zip(groups, theta.split(sizes), strict=True))
 
     def evaluate(theta: Tensor) -> tuple[float, "_Likelihood"]:
         likelihood = _Likelihood(structure, data, named(theta))
-        return likelihood.value - float(((theta - mean) / sd).square().sum()) / 2, likelihood
+        return likelihood.value - float((theta - mean) @ precision @ (theta - mean)) / 2, likelihood
 
     theta = mean.clone()
     for name, values in named(theta).items():
@@ -130,11 +152,18 @@ def find_mode(structure: Structure, data: Data, start: Parameters, max_steps: in
     value, likelihood = evaluate(theta)
     if not math.isfinite(value):
         return Mode(named(theta), -math.inf)
+    # Newton steps are slow to correct a wrong overall variance, whose best value is known.
+    if abs(likelihood.log_misfit) > 0.5:
+        scales = torch.cat([torch.full_like(p.mean, p.factor == "vc") for p in groups.values()])
+        trial = (theta + likelihood.log_misfit * scales).clamp(low, high)
+        trial_value, trial_likelihood = evaluate(trial)
+        if trial_value > value:
+            theta, value, likelihood = trial, trial_value, trial_likelihood
     damping = 0.1
     for step in range(max_steps + 1):
         gradient, information = likelihood.derivatives()
-        gradient = gradient - (theta - mean) / sd.square()
-        information = information + sd.pow(-2).diag()
+        gradient = gradient - precision @ (theta - mean)
+        information = information + precision
         gradient[((theta <= low) & (gradient < 0)) | ((theta >= high) & (gradient > 0))] = 0
         if step == max_steps or gradient @ torch.linalg.solve(information, gradient) < 0.1:
             break
@@ -148,7 +177,7 @@ def find_mode(structure: Structure, data: Data, start: Parameters, max_steps: in
         else:
             break
         theta, value, likelihood, damping = trial, trial_value, trial_likelihood, damping / 4
-    occam = float(torch.linalg.slogdet(information * sd * sd[:, None]).logabsdet) / 2
+    occam = float(torch.linalg.slogdet(information @ covariance).logabsdet) / 2
     return Mode(named(theta), value - occam)
 
 
@@ -194,6 +223,7 @@ class _Likelihood:
         self._factor, failed = torch.linalg.cholesky_ex(covariance)
         white = torch.linalg.solve_triangular(self._factor, self._z[:, None], upper=False)
         fit = -white.square().sum() / 2 - self._factor.diagonal().log().sum() + self._log_jacobian
+        self.log_misfit = float(white.square().mean().clamp_min(1e-10).log())
         self.value = -math.inf if failed else float(fit)
 
     def _latent(self, nudge: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -21,6 +21,8 @@ from botorch_rbi.surrogate.search import Memory, search
 WarmStart = dict[str, Any]
 
 MAX_POINTS = 4000
+# Stored studies hold warm starts. One of another version is ignored, which costs one slower fit.
+_WARM_START_VERSION = 1
 # Hyperparameters are fitted to at most √(_FIT_WORK / d) of the points.
 _FIT_WORK = 600_000
 
@@ -79,6 +81,7 @@ def fit_output(
     noise: Tensor | None = None,
     limits: Sequence[float] = (),
     warm_start: WarmStart | None = None,
+    structure: Structure | None = None,
 ) -> Surrogate:
     """The surrogate of `n` values at `n x d` points, in double precision.
 
@@ -90,6 +93,7 @@ def fit_output(
         limits: Values that the warp must not treat as out of reach.
         warm_start: The `warm_start` of an earlier surrogate. For the same data it gives that
             surrogate again.
+        structure: Fixes what the evidence would otherwise choose.
     """
     n, d = X.shape
     if not 1 <= n <= MAX_POINTS:
@@ -102,17 +106,31 @@ def fit_output(
 
     state = torch.cat([data.unit.flatten(), data.y, noise.cpu(), data.y.new_tensor(covered)])
     fingerprint = hashlib.sha256(state.numpy().tobytes()).hexdigest()[:16]
-    memory = _from_json(warm_start) if warm_start and warm_start["inputs"] == d else {}
+    if warm_start and (warm_start.get("version"), warm_start.get("inputs")) != (
+        _WARM_START_VERSION,
+        d,
+    ):
+        warm_start = None
+    memory = _from_json(warm_start) if warm_start else {}
+    subset = data.subset(math.isqrt(_FIT_WORK // d))
     if data.y.min() == data.y.max():
         # Equal values say nothing about scales, and their likelihood has no maximum.
         memory = {Structure(): find_mode(Structure(), data, {}, max_steps=0).parameters}
+    elif structure:
+        memory = {structure: find_mode(structure, subset, {}, max_steps=30).parameters}
     elif not (warm_start and warm_start["data"] == fingerprint):
         num_new = max(1, abs(n - warm_start["points"])) if warm_start else n
-        memory = search(data.subset(math.isqrt(_FIT_WORK // d)), memory, num_new, turn=n)
+        memory = search(subset, memory, num_new, turn=n)
 
     structure, parameters = next(iter(memory.items()))
     warp, fitted_noise = outputs(structure, data, parameters)
-    record = {"data": fingerprint, "points": n, "inputs": d, "structures": _to_json(memory)}
+    record = {
+        "version": _WARM_START_VERSION,
+        "data": fingerprint,
+        "points": n,
+        "inputs": d,
+        "structures": _to_json(memory),
+    }
     inputs = KernelInputs(box, parameters.get("bends", data.y[:0]))
     return Surrogate(
         X, y, fitted_noise.to(X), inputs, _kernel(structure, parameters, d), warp, record

@@ -14,8 +14,6 @@ def correlation(family: str, distance_squared: Tensor) -> Tensor:
     """The correlation at squared distances, which it overwrites."""
     if family == "rbf":
         return distance_squared.mul_(-0.5 / math.log(2)).clamp_min_(-200).exp2_()
-    if family == "rq":
-        return distance_squared.mul_(0.25).add_(1).pow(-2)
     order = 5 if family == "matern52" else 3
     r = distance_squared.clamp_min_(1e-30).mul_(order).sqrt_()
     polynomial = (r + 1).addcmul_(r, r, value=1 / 3) if order == 5 else r + 1
@@ -26,8 +24,6 @@ def log_slope(family: str, distance_squared: Tensor) -> Tensor:
     """The derivative of the log of `correlation` by the squared distance."""
     if family == "rbf":
         return distance_squared.new_tensor(-0.5).expand_as(distance_squared)
-    if family == "rq":
-        return -0.5 / (1 + distance_squared / 4)
     if family == "matern32":
         return -1.5 / (1 + (3 * distance_squared).sqrt())
     linear = 1 + (5 * distance_squared).sqrt()

@@ -18,7 +18,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # In nats. Simulators are mostly deterministic, and detail that is not resolved yet looks like noise.
 _NOISE_PENALTY = 5.0
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
-_RIVALS_PER_POINT, _REMEMBERED = 2, 12
+_RIVALS_PER_POINT, _REMEMBERED = 3, 12
 
 Memory = dict[Structure, Parameters]
 
@@ -44,21 +44,23 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
     def best() -> Structure:
         return max(modes, key=lambda structure: modes[structure].evidence)
 
+    smooth = (*_nearly_polynomial(data.unit.shape[1]), _COLD_STEPS)
     memory = {s: parameters for s, parameters in memory.items() if _allowed(s, data)}
     if memory:
         attempt(*next(iter(memory.items())), _WARM_STEPS)
     if memory and num_new <= 4 and modes[best()].evidence > -torch.inf:
-        # The best structure is its own rival, from a fresh start, in case its mode is only local.
         leader = best()
-        rivals = [leader, *_neighbours(leader, data, *_CHOICES)]
+        rivals = [
+            (s, memory.get(s, modes[leader].parameters), _RIVAL_STEPS)
+            for s in _neighbours(leader, data, *_CHOICES)
+        ]
+        # Fresh starts escape from local modes.
+        rivals[::] = [(leader, {}, _COLD_STEPS), *rivals[:4], smooth, *rivals[4:], smooth]
         for i in range(_RIVALS_PER_POINT * (turn - num_new), _RIVALS_PER_POINT * turn):
-            rival = rivals[i % len(rivals)]
-            if rival == leader:
-                attempt(rival, {}, _COLD_STEPS)
-            else:
-                attempt(rival, memory.get(rival, modes[leader].parameters), _RIVAL_STEPS)
+            attempt(*rivals[i % len(rivals)])
     else:
         attempt(Structure(), {}, _COLD_STEPS)
+        attempt(*smooth)
         for choice in 2 * [*_CHOICES]:
             leader = best()
             for rival in _neighbours(leader, data, choice):
@@ -67,6 +69,19 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
     ranked = sorted(modes, key=lambda structure: -modes[structure].evidence)
     found = {structure: modes[structure].parameters for structure in ranked}
     return {s: found.get(s) or memory[s] for s in [*(found | memory)][:_REMEMBERED]}
+
+
+def _nearly_polynomial(d: int) -> tuple[Structure, Parameters]:
+    """Long length scales with large variances: a mode that a climb from the prior seldom finds."""
+    start = {
+        "joint_lengths": [2.0] * d,
+        "joint_variances": [8.0],
+        "main_lengths": [-0.9] * d,
+        "main_variances": [6.0] * d,
+    }
+    return Structure("rbf", main_effects=d > 1), {
+        k: torch.tensor(v).double() for k, v in start.items()
+    }
 
 
 def _neighbours(structure: Structure, data: Data, *choices: str) -> Iterator[Structure]:
