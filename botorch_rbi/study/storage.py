@@ -24,7 +24,8 @@ from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"bRBI")
-_SECONDS_TO_WAIT_FOR_OTHERS = 120
+_LOCK_SECONDS = 120  # How long to wait for other processes.
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR")
 _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
@@ -133,7 +134,10 @@ class Store:
                     yield database
             except sqlite3.Error as error:
                 verb = "written" if write else "read"
-                raise StorageError(f"The study {self.path} could not be {verb}: {error}.") from None
+                message = f"The study {self.path} could not be {verb}: {error}."
+                if write and getattr(error, "sqlite_errorname", "").startswith(_NO_ROOM):
+                    message += " Is the disk or a quota full? What was committed before is intact."
+                raise StorageError(message) from None
             finally:
                 self._active = None
 
@@ -222,8 +226,9 @@ class Store:
             return
         assert self.path is not None
         # With `mode=rw`, a file that has vanished is an error and not a new, empty study.
-        address, patience = f"{self.path.as_uri()}?mode=rw", _SECONDS_TO_WAIT_FOR_OTHERS
-        with closing(sqlite3.connect(address, patience, isolation_level=None, uri=True)) as file:
+        address = f"{self.path.as_uri()}?mode=rw"
+        file = sqlite3.connect(address, timeout=_LOCK_SECONDS, isolation_level=None, uri=True)
+        with closing(file):
             file.execute("PRAGMA synchronous = EXTRA")
             yield file
 

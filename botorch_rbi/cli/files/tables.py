@@ -100,6 +100,8 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise ValueError(f"{path} could not be read: {error.strerror}.") from None
     if len(text) > max_bytes:
         raise ValueError(f"{path} is larger than the limit of {max_bytes >> 20} MB.")
+    if not text.strip():
+        raise ValueError(f"{path} is empty.")
     if "\0" in text:
         raise ValueError(f"{path} is not UTF-8 text. Save it as plain text or CSV, in UTF-8.")
     return text
@@ -163,7 +165,8 @@ def _find_header(
     known = [*required, *optional]
     candidates = []
     for row, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
-        for delimiter in ";,\t|":
+        # A single column ties, and so counts as tab-separated, which implies no decimal mark.
+        for delimiter in "\t;,|":
             reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
             cells = [_unescaped(cell.strip()) for cell in next(reader)]
             candidates.append((row, delimiter, _named(cells, known)))
