@@ -13,7 +13,7 @@ the box. All shapes are quadrics, and so prediction is one matrix product.
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import betaln, expit, logit, logsumexp, softmax
+from scipy.special import betaln, expit, logit, logsumexp, ndtr, ndtri, softmax
 from torch import Tensor
 
 from botorch_rbi.box import Box
@@ -22,7 +22,15 @@ Array = NDArray[np.float64]
 
 NUM_SAMPLES = 64
 _MAX_REGIONS = 6
-_NUM_PRIOR_DRAWS, _NUM_PARTICLES, _NUM_MOVES = 4096, 256, 10
+_NUM_PARTICLES, _NUM_MOVES = 256, 10
+_NUM_ANCHORS, _ANCHOR_SD = 16, 0.2
+# A standard normal below this range makes a plane; in it, the inside of an ellipsoid; and above
+# it, the outside of one.
+_BLOB = (0.0, 1.3)
+# An ellipsoid's centre lies within this distance of the middle of the unit cube, in each input.
+_SPAN = 0.6
+# expit(_SQUASH * z) is nearly uniform for a standard normal z.
+_SQUASH = 1.7
 # A priori, the chance that some failures are random, and the Beta law of their rate.
 _FLAKY, _FLAKY_RATE = 0.3, (1.0, 4.0)
 
@@ -79,18 +87,49 @@ def _features(unit: Tensor) -> Tensor:
     return torch.cat([centred, centred**2, torch.ones_like(centred[..., :1])], dim=-1)
 
 
+def _parts(latent: Array) -> tuple[Array, NDArray[np.bool_], Array, Array]:
+    """A shape's kind, and for each input whether it is used, its weight and its centre."""
+    kind, size = latent[:, :1], latent[:, 1:2]
+    order, weight, centre = np.split(latent[:, 2:], 3, axis=1)
+    # One input half of the time, two a quarter of the time, and so on; now and then all of them.
+    count = np.where(size < -1.5, order.shape[1], 1 - np.log2(expit(_SQUASH * size)))
+    return kind, order.argsort(axis=1).argsort(axis=1) + 1 <= count, weight, centre
+
+
+def _first_draws(bad: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Latent shapes and their log importance weights under the prior.
+
+    The prior alone seldom hits a blob, so half of the draws are blobs between two failures.
+    """
+    dim = bad.shape[1] // 2
+    # A region is the harder to hit, the more inputs it may lie in and the more failures it holds.
+    half = int(np.clip(64 * dim**2 * min(len(bad), 8), 2048, 32768))
+    middles = bad[rng.integers(len(bad), size=(_NUM_ANCHORS, 2)), :dim].mean(axis=1)
+    anchors = np.arctanh(middles.clip(-0.5, 0.5) / _SPAN) * 2 / _SQUASH
+    latent = rng.standard_normal((2 * half, 2 + 3 * dim))
+    kind, used, _, centre = _parts(latent)
+    low, high = ndtr(_BLOB)
+    kind[:half] = ndtri(rng.uniform(low, high, (half, 1)))
+    near = anchors[np.arange(half) % _NUM_ANCHORS] + _ANCHOR_SD * centre[:half]
+    centre[:half] = np.where(used[:half], near, centre[:half])
+
+    own = (used * (centre**2 * (1 - _ANCHOR_SD**-2) / 2 - np.log(_ANCHOR_SD))).sum(axis=1)
+    shared = ((used * centre) @ anchors.T - used @ anchors.T**2 / 2) / _ANCHOR_SD**2
+    log_ratio = own + logsumexp(shared, axis=1) - np.log(_NUM_ANCHORS * (high - low))
+    is_blob = (_BLOB[0] <= kind[:, 0]) & (kind[:, 0] < _BLOB[1])
+    return latent, np.log(2) - np.logaddexp(0, np.where(is_blob, log_ratio, -np.inf))
+
+
 def _shapes(latent: Array) -> Array:
     """Coefficients of the features for standard normal `latent`, which thus defines the prior.
 
     A shape's score has mean 0 and sd 1 over the box. The region is where it exceeds a threshold.
     """
-    kind, size = latent[:, :1], latent[:, 1:2]
-    order, weight, centre = np.split(latent[:, 2:], 3, axis=1)
-    # One input half of the time, two a quarter of the time, and so on; now and then all of them.
-    count = np.where(size < -1.5, order.shape[1], 1 - np.log2(expit(1.7 * size)))
-    used = order.argsort(axis=1).argsort(axis=1) + 1 <= count
-    curvature = np.where(kind < 0, 0.0, np.where(kind < 1.3, -1.0, 1.0)) * np.exp(0.7 * weight)
-    slope = np.where(kind < 0, weight, -2 * curvature * 1.2 * (expit(1.7 * centre) - 0.5))
+    kind, used, weight, centre = _parts(latent)
+    curvature = np.select([kind < _BLOB[0], kind < _BLOB[1]], [0.0, -1.0], 1.0) * np.exp(weight / 2)
+    slope = np.where(
+        kind < _BLOB[0], weight, -2 * curvature * _SPAN * np.tanh(_SQUASH * centre / 2)
+    )
     slope, curvature = slope * used, curvature * used
     mean = curvature.sum(axis=1, keepdims=True) / 12
     sd = np.sqrt((slope**2 / 12 + curvature**2 / 180).sum(axis=1, keepdims=True))
@@ -113,9 +152,13 @@ def _thresholds(shapes: Array, good: Array, bad: Array) -> tuple[Array, Array]:
     """
     floor = (shapes @ good.T).max(axis=1, keepdims=True, initial=-10.0)
     scores = np.maximum(np.sort(shapes @ bad.T, axis=1), floor)
-    ends = expit(1.7 * np.hstack([floor, scores]))
+    ends = expit(_SQUASH * np.hstack([floor, scores]))
     with np.errstate(divide="ignore"):
         return ends, np.log(np.diff(ends, axis=1)) + _log_chance(np.arange(len(bad)), len(good))
+
+
+def _effective_size(log_weights: Array) -> float:
+    return 1 / (softmax(log_weights) ** 2).sum()
 
 
 def _sample_region(good: Array, bad: Array, rng: np.random.Generator) -> tuple[Array, float]:
@@ -124,21 +167,21 @@ def _sample_region(good: Array, bad: Array, rng: np.random.Generator) -> tuple[A
     def log_likelihood(latent: Array) -> Array:
         return np.logaddexp.reduce(_thresholds(_shapes(latent), good, bad)[1], axis=1)
 
-    dim = bad.shape[1] // 2
-    latent = rng.standard_normal((_NUM_PRIOR_DRAWS, 2 + 3 * dim))
-    fit = log_likelihood(latent)
+    latent, log_weights = _first_draws(bad, rng)
+    fit = np.concatenate([log_likelihood(part) for part in np.array_split(latent, 32)])
     possible = np.isfinite(fit)
     if not possible.any():
         return np.zeros((NUM_SAMPLES, bad.shape[1])), 0.0
-    latent, fit, log_evidence, power = latent[possible], fit[possible], np.log(possible.mean()), 0.0
+    latent, fit, log_weights = latent[possible], fit[possible], log_weights[possible]
+    log_evidence, power = np.log(possible.mean()), 0.0
     while power < 1:
-        step = 1 - power
-        while (softmax(step * fit) ** 2).sum() > 2 / min(len(fit), _NUM_PARTICLES):
+        step, least = 1 - power, min(_effective_size(log_weights), _NUM_PARTICLES) / 2
+        while _effective_size(log_weights + step * fit) < least:
             step *= 0.7
-        power = min(1.0, power + step + 1e-12)
-        log_evidence += logsumexp(step * fit) - np.log(len(fit))
-        chosen = rng.choice(len(fit), _NUM_PARTICLES, p=softmax(step * fit))
-        latent, fit = latent[chosen], fit[chosen]
+        power, log_weights = min(1.0, power + step + 1e-12), log_weights + step * fit
+        log_evidence += logsumexp(log_weights) - np.log(len(fit))
+        chosen = rng.choice(len(fit), _NUM_PARTICLES, p=softmax(log_weights))
+        latent, fit, log_weights = latent[chosen], fit[chosen], np.zeros(_NUM_PARTICLES)
         for _ in range(_NUM_MOVES):
             # Crank-Nicolson moves keep the prior, whichever coordinates move and however far.
             moving = rng.random(latent.shape) < rng.uniform(0.1, 1, (_NUM_PARTICLES, 1))
@@ -154,5 +197,5 @@ def _sample_region(good: Array, bad: Array, rng: np.random.Generator) -> tuple[A
     low, high = (ends[np.arange(NUM_SAMPLES), interval + side] for side in (0, 1))
     # Stratified, so that the median edge lies midway between a success and a failure.
     position = (rng.permutation(NUM_SAMPLES) + 0.5) / NUM_SAMPLES
-    shapes[:, -1] -= logit(low + position * (high - low)) / 1.7
+    shapes[:, -1] -= logit(low + position * (high - low)) / _SQUASH
     return shapes, float(expit(log_evidence - _log_chance(np.array(len(bad)), len(good))))

@@ -59,3 +59,13 @@ def test_the_units_of_the_inputs_do_not_matter():
     runs = FailureRegions(scaled[~failed], scaled[failed], box)
     in_batches = runs(box.from_unit(TEST_POINTS).reshape(64, 64, 5))
     assert (in_batches.flatten() - learn(points, failed)(TEST_POINTS)).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_blob_is_not_taken_for_chance_among_ten_inputs(seed):
+    points = uniforms(60, 10, seed)
+    points[:, :2] = 0.4 + 0.6 * points[:, :2]
+    failed = (points[:, :2] - 0.7).norm(dim=1) < 0.15
+    runs = FailureRegions(points[~failed], points[failed], Box([Axis(0, 1)] * 10), seed)
+    points[:, :2] = 0.7
+    assert (runs(points) < 0.5).all()

@@ -117,7 +117,8 @@ def workers(_: argparse.Namespace) -> None:
 
 def pending(arguments: argparse.Namespace) -> None:
     """hartmann4's error 50 and 65 calls after the initial design, with several calls in flight."""
-    known, errors = PROBLEMS["hartmann4"], []
+    known = PROBLEMS["hartmann4"]
+    errors: list[list[float]] = []
     for run in range(1, arguments.runs + 1):
         study = Study(known.problem, seed=run)
         if arguments.published:
