@@ -39,6 +39,7 @@ class Problem:
         limits: `2 x outputs` lower and upper limits, infinite where there is none.
         box: Where points are searched.
         design_box: Where the nominal designs lie.
+        physical_bounds: For a `normalized` problem, the bounds of the original.
 
     Example:
         >>> from scipy import stats
@@ -68,6 +69,7 @@ class Problem:
         self.limits = torch.tensor([_limits(*item) for item in event.items()], dtype=torch.double).T
         self.design_box = Box(_design_axis(*item) for item in design.items())
         self.law = JointLaw([*uncertain.items(), *scatter.items()], correlation)
+        self.physical_bounds: Tensor | None = None
         self.runs: Callable[[Tensor], Tensor] | None = None
         self._check_resolution()
 
@@ -138,6 +140,7 @@ class Problem:
         twin._origin = self._origin + self._width * shift
         twin._width = self._width * torch.cat([width[num_designs:], width[self._scattered]])
         twin._integers = set()
+        twin.physical_bounds = self.bounds if self.physical_bounds is None else self.physical_bounds
         if runs := self.runs:
             twin.runs = lambda unit: runs(lower.to(unit) + width.to(unit) * unit)
         return twin

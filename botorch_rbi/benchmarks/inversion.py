@@ -24,8 +24,8 @@ from botorch_rbi.problem import Problem
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.proposal import STRATEGIES
 from botorch_rbi.study.study import Study
-from botorch_rbi.surrogate.evidence import Structure
 from botorch_rbi.surrogate.fit import fit_output
+from botorch_rbi.surrogate.likelihood import Structure
 
 # Where a run is scored, as shares of the calls after its initial design.
 _CHECKPOINTS = (0.15, 0.3, 0.5, 0.75, 1.0)

@@ -193,23 +193,22 @@ def _check_units(X: Tensor, problem: Problem) -> None:
         raise ValueError(
             f"`model` has {X.shape[-1]} inputs, but the problem has {problem.input_names}."
         )
-    lower, upper = problem.bounds
+    lower, upper = bounds = problem.bounds
     low, high = X.aminmax(dim=0)
 
     def overlap(start: Tensor, end: Tensor) -> Tensor:
         shared = torch.minimum(high, end) - torch.maximum(low, start)
         return shared.clamp_min(0) / (torch.maximum(high, end) - torch.minimum(low, start))
 
-    fits_box, fits_cube = (
-        overlap(lower, upper),
-        overlap(torch.zeros_like(low), torch.ones_like(low)),
-    )
-    in_cube = len(X) > 2 and low.min() >= -0.05 and high.max() <= 1.05
-    normalized = (
-        in_cube and (fits_cube > 1.5 * fits_box).any() and (fits_cube > 0.8 * fits_box).all()
-    )
+    # The likely mistake is the unit cube for physical units, or the other way round.
+    other = problem.physical_bounds
+    if other is None:
+        other = torch.stack([torch.zeros_like(low), torch.ones_like(low)])
+    slack, fits, fits_other = (other[1] - other[0]) / 4, overlap(*bounds), overlap(*other)
+    within_other = len(X) > 2 and ((low >= other[0] - slack) & (high <= other[1] + slack)).all()
+    confused = within_other and (fits_other > 1.5 * fits).any() and fits_other.mean() > fits.mean()
     far_away = ((X - (lower + upper) / 2).abs() > 2 * (upper - lower)).any(-1).all()
-    if normalized or far_away:
+    if confused or far_away:
         raise ValueError(
             f"`model` was trained on inputs from {low.tolist()} to {high.tolist()}, which are not "
             f"in the units of the problem, whose bounds are {problem.bounds.tolist()}. For "

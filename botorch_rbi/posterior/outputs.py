@@ -74,6 +74,7 @@ class GaussianOutput(ABC):
         """The `... x na x nb` posterior covariance."""
         return self._base_covariance(a.inputs, b.inputs) - a.basis @ b.basis.mT
 
+    @torch.no_grad()
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Mean and standard deviation at `nx x ns x d` points, in bounded memory."""
         most = chunk_size(self.width, points.device)

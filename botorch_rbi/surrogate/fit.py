@@ -13,8 +13,9 @@ from torch import Tensor
 from botorch_rbi.arrays import as_rows
 from botorch_rbi.box import Box
 from botorch_rbi.problem import Problem
-from botorch_rbi.surrogate.evidence import Data, Parameters, Structure, find_mode, outputs
+from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.kernel import SumKernel
+from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs
 from botorch_rbi.surrogate.model import KernelInputs, Surrogate
 from botorch_rbi.surrogate.search import Memory, search
 

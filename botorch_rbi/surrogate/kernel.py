@@ -8,6 +8,8 @@ from torch import Tensor
 
 # The prior variance of the constant mean, which is integrated out.
 MEAN_VARIANCE = 10.0
+# The nugget, as a share of the prior variance: just enough to keep the covariance definite.
+NUGGET = 1e-11
 
 
 def correlation(family: str, distance_squared: Tensor) -> Tensor:

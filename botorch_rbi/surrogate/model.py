@@ -12,11 +12,8 @@ from gpytorch.means import ZeroMean
 from torch import Tensor
 
 from botorch_rbi.box import Box
-from botorch_rbi.surrogate.kernel import SumKernel, bent
+from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, bent
 from botorch_rbi.surrogate.warp import Warp
-
-# The nugget, as a share of the prior variance: just enough to keep the covariance definite.
-NUGGET = 1e-11
 
 
 class KernelInputs(InputTransform):

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from botorch_rbi.surrogate.evidence import Data, Mode, Parameters, Structure, find_mode
+from botorch_rbi.surrogate.evidence import Mode, find_mode
+from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "warp": ("none", "floor", "ceiling"),

@@ -1,0 +1,162 @@
+"""The speed of inversion, in yardsticks: `python -m botorch_rbi.benchmarks.speed`.
+
+Times are CPU times on one thread, each beside a yardstick measured in the same run.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+import torch
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from botorch.optim import optimize_acqf
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from scipy import stats
+
+from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
+from botorch_rbi.benchmarks import yardstick
+from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.sampling import uniforms
+
+
+def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.process_time()
+    result = function()
+    return time.process_time() - start, result
+
+
+def _report(what: str, seconds: float, unit: float, remark: str = "") -> None:
+    size = f"{seconds / unit:.2f}" if seconds > unit / 2 else f"1/{unit / seconds:.1f}"
+    print(f"{what:<58} {seconds:7.3f} s {size:>7} yardstick  {remark}", flush=True)
+
+
+@torch.no_grad()
+def _score_all(work: yardstick.Workload, **options: Any) -> torch.Tensor:
+    grid = {"design_points": work.designs, "scenarios": work.scenarios}
+    return qReliabilitySUR(work.model, work.problem, **grid, **options)(work.candidates[:, None])
+
+
+def criterion(unit: float) -> None:
+    """Build the criterion and score all candidates, beside the plain pass of the same size."""
+    for size in [
+        {},
+        {"n": 30},
+        {"n": 300},
+        {"nx": 20, "ns": 200},
+        {"nx": 20, "ns": 50},
+        {"nc": 1000},
+    ]:
+        work = yardstick.workload(**size)
+        runs = [
+            _timed(partial(_score_all, work, num_fantasies=10, seed=seed)) for seed in range(10)
+        ]
+        # The plain criterion, with many paths, judges the choices and their strongest rivals.
+        choices = torch.stack([values.argmax() for _, values in runs])
+        rivals = _score_all(work, num_paths=500).topk(8).indices
+        judged, place = torch.cat([choices, rivals]).unique(return_inverse=True)
+        gains = yardstick.plain_pass(work._replace(candidates=work.candidates[judged]), 2000)
+        won = f"first choice wins {gains[place[:10]].mean() / gains.max():.0%}"
+        seconds = float(np.median([seconds for seconds, _ in runs]))
+        _report(
+            f"criterion {size or ''}", seconds, yardstick.seconds(**size) if size else unit, won
+        )
+
+
+def step(unit: float) -> None:
+    """Steps of a study on hartmann4, refit included, and the estimate that follows."""
+    known = PROBLEMS["hartmann4"]
+    study, times = Study(known.problem), []
+    X = uniforms(40, 4, seed=0)
+    study.tell(X, known.evaluate(X))
+    for _ in range(100):
+        seconds, X = _timed(study.ask)
+        study.tell(X, known.evaluate(X))
+        times.append(seconds)
+    _report("Study.ask, hartmann4, 90 to 110 points", float(np.mean(times[50:70])), unit)
+    _report("Study.ask, hartmann4, 40 to 140 points", float(np.mean(times)), unit)
+    _report(
+        "classify 2,048 designs, 140 points",
+        _timed(lambda: study.estimate().contains(known.designs))[0],
+        unit,
+    )
+    _report("Study.ask(4), 140 points", _timed(lambda: study.ask(4))[0], unit)
+
+
+def optimise(unit: float) -> None:
+    """`optimize_acqf` on a stock model, against the best of 1,000 random candidates."""
+    known, times, ratios = PROBLEMS["hartmann4"], [], []
+    for seed in range(5):
+        torch.manual_seed(seed)
+        X = uniforms(60, 4, seed)
+        model = SingleTaskGP(X, known.evaluate(X))
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+        building, acqf = _timed(partial(qReliabilitySUR, model, known.problem, seed=seed))
+        seconds, (_, value) = _timed(partial(optimize_acqf, acqf, known.problem.bounds, 1, 8, 256))
+        with torch.no_grad():
+            ratios.append(float(value / acqf(torch.rand(1000, 1, 4).double()).max()))
+        times.append(building + seconds)
+    _report("optimize_acqf, slowest of 5", max(times), unit, f"at least {min(ratios):.2f} × random")
+
+
+def large(unit: float) -> None:
+    """Ten times the usual sizes, and the peak memory of the whole process."""
+    problem = Problem(
+        {f"x{i}": (0, 1) for i in range(10)},
+        {f"s{i}": stats.uniform() for i in range(10)},
+        {"f": (0, None)},
+        alpha=0.9,
+    )
+
+    def simulate(X: torch.Tensor) -> torch.Tensor:
+        return (3 * X[:, :10] + X[:, 10:]).sin().mean(-1) + X[:, 0] * X[:, 1] * X[:, 12] - 0.6
+
+    study, X = Study(problem), uniforms(1000, 20, seed=0)
+    study.tell(X, simulate(X))
+    for which in "first", "second":
+        seconds, X = _timed(study.ask)
+        study.tell(X, simulate(X))
+        _report(f"Study.ask, 1,000 points and 20 inputs, {which}", seconds, unit, _peak_memory())
+    work = yardstick.workload()
+    many = work._replace(candidates=uniforms(100_000, 4, seed=0))
+    _report("score 100,000 candidates", _timed(partial(_score_all, many))[0], unit, _peak_memory())
+    known = PROBLEMS["cantilever"]
+    estimate: SetEstimate = Study(known.problem).run(known.simulator, 35, progress=False).estimate()
+    designs = known.problem.design_box.from_uniform(uniforms(100_000, 2, seed=0))
+    _report(
+        "classify 100,000 designs",
+        _timed(lambda: estimate.contains(designs))[0],
+        unit,
+        _peak_memory(),
+    )
+
+
+def _peak_memory() -> str:
+    bytes_each = 1 if sys.platform == "darwin" else 1024
+    return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_each / 1e9:.2f} GB"
+
+
+def main() -> None:
+    """Runs the parts named on the command line, or all."""
+    parts = {part.__name__: part for part in (large, criterion, step, optimise)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    names = parser.parse_args().parts
+    # The yardstick's own memory would hide the peaks, so it is measured in another process.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        unit = pool.submit(yardstick.seconds).result()
+    torch.set_num_threads(1)
+    print(f"One yardstick is {unit:.2f} s.")
+    for name in names:
+        parts[name](unit)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+import json
+
+import pytest
+import torch
+from botorch.acquisition import qLogExpectedImprovement
+from botorch.sampling import SobolQMCNormalSampler
+from scipy import stats
+
+from botorch_rbi import Problem, fit_surrogate
+from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.sampling import uniforms
+from botorch_rbi.surrogate.fit import warm_start_of
+from tests.models import fitted, unit_problem, wave
+
+X, TEST = uniforms(40, 2, seed=0), uniforms(64, 2, seed=1)
+NOISE = torch.randn(40, 1, dtype=torch.double, generator=torch.Generator().manual_seed(0))
+
+
+def chosen(model):
+    return model.warm_start["structures"][0]
+
+
+@pytest.mark.parametrize("name", ["branin", "hartmann4", "cantilever", "kink", "decades"])
+def test_it_interpolates_a_deterministic_simulator(name):
+    known = PROBLEMS[name]
+    model = fitted(known, 30)
+    points = model._original_train_inputs
+    Y, posterior = known.evaluate(points), model.posterior(points)
+    assert (posterior.mean - Y).abs().max() < 1e-3 * Y.std()
+    assert posterior.variance.sqrt().max() < 2e-3 * Y.std()
+
+
+def test_the_data_choose_main_effects_warp_and_family():
+    def structure(y):
+        return chosen(fit_surrogate(X, y, unit_problem({"f": (2, None)})))
+
+    assert structure((14 * X).sin().sum(-1) + 2)["main_effects"]
+    assert structure((4 * wave(X)).exp())["warp"] == "floor"
+    assert structure(3 - (4 * wave(X)).exp())["warp"] == "ceiling"
+    assert structure(wave(X) + 2)["family"] == "rbf"
+    assert structure((X[:, 0] - X[:, 1]).abs() + 2)["family"] != "rbf"
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0.0), (1e6, 0.0), (1.0, 1e6)])
+def test_units_change_nothing(scale, shift):
+    span = (shift, shift + scale)
+    problem = Problem(
+        {"x": span}, {"s": stats.uniform(shift, scale)}, {"f": (shift + scale, None)}, 0.7
+    )
+    Y = wave(X[:20]).exp()
+    expected = fit_surrogate(X[:20], Y, unit_problem({"f": (1, None)})).posterior(TEST)
+    posterior = fit_surrogate(shift + scale * X[:20], shift + scale * Y, problem).posterior(
+        shift + scale * TEST
+    )
+    torch.testing.assert_close((posterior.mean - shift) / scale, expected.mean, rtol=0, atol=1e-3)
+    torch.testing.assert_close(
+        posterior.variance / scale**2, expected.variance, rtol=0.02, atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_noise_is_noticed_and_smoothed_away(known):
+    Y = wave(X) + 0.1 * NOISE
+    model = fit_surrogate(X, Y, unit_problem(), Yvar=torch.full_like(Y, 0.01) if known else None)
+    assert model.noise_variance**0.5 == pytest.approx(0.1, rel=0.4)
+    assert (model.posterior(X).mean - wave(X)).std() < 0.85 * (Y - wave(X)).std()
+
+
+@pytest.mark.parametrize(
+    ("points", "Y"),
+    [
+        (X[:10].repeat(3, 1), wave(X[:10]).repeat(3, 1)),
+        (X[:10].repeat(2, 1), wave(X[:10]).repeat(2, 1) + 0.01 * NOISE[:20]),
+        (X, wave(X).round(decimals=3)),
+        (X.float(), wave(X).float()),
+        (X, torch.full((40,), 0.1, dtype=torch.double)),
+        (X, wave(X).clamp_min(0)),
+        (X[:1], wave(X[:1])),
+        (3 * X - 1, X.sum(-1)),
+    ],
+    ids=["repeats", "replicates", "rounded", "float32", "constant", "plateau", "one", "outside"],
+)
+def test_awkward_data_are_reproduced(points, Y):
+    model = fit_surrogate(points, Y, unit_problem())
+    torch.testing.assert_close(
+        model.posterior(points).mean.flatten(), Y.double().flatten(), rtol=0, atol=0.1
+    )
+    assert model.posterior(TEST).variance.isfinite().all()
+
+
+def test_the_posterior_has_the_moments_of_its_samples_and_is_the_warp_of_the_latent():
+    model = fit_surrogate(X[:14], (2 * wave(X[:14])).exp(), unit_problem({"f": (1, None)}))
+    assert model.outcome_transform.curved
+    posterior = model.posterior(TEST[:4])
+    samples = SobolQMCNormalSampler(torch.Size([2**15]), seed=0)(posterior)
+    torch.testing.assert_close(samples.mean(0), posterior.mean, rtol=0.01, atol=0)
+    torch.testing.assert_close(samples.var(0), posterior.variance, rtol=0.1, atol=0)
+    torch.testing.assert_close(
+        model.to_latent(samples).mean(0), model.latent_posterior(TEST[:4]).mean, rtol=0, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("value", [5.0, -100.0])
+def test_conditioning_takes_physical_values_even_far_outside_the_data(value):
+    model = fit_surrogate(X[:14], (2 * wave(X[:14])).exp(), unit_problem({"f": (1, None)}))
+    Y = torch.tensor([[value]], dtype=torch.double)
+    torch.testing.assert_close(
+        model.condition_on_observations(TEST[:1], Y).posterior(TEST[:1]).mean, Y, rtol=1e-3, atol=0
+    )
+    vague = model.condition_on_observations(TEST[:1], Y, noise=torch.full_like(Y, 1e12))
+    torch.testing.assert_close(
+        vague.posterior(TEST).mean, model.posterior(TEST).mean, rtol=1e-3, atol=1e-3
+    )
+
+
+def test_it_serves_botorchs_own_fantasies_and_acquisitions():
+    model = fit_surrogate(X[:14], wave(X[:14]), unit_problem())
+    fantasy = model.fantasize(TEST[:2], SobolQMCNormalSampler(torch.Size([3]), seed=0))
+    assert fantasy.posterior(TEST[:2]).variance.max() < 1e-6
+    assert qLogExpectedImprovement(model, best_f=1.0)(TEST[:, None]).isfinite().all()
+
+
+def test_a_warm_start_is_json_and_restores_the_model_or_continues_from_it():
+    problem, Y = unit_problem(), wave(X)
+    model = fit_surrogate(X[:30], Y[:30], problem)
+    start = json.loads(json.dumps(warm_start_of(model)))
+    again = fit_surrogate(X[:30], Y[:30], problem, warm_start=start)
+    assert torch.equal(again.posterior(TEST).mean, model.posterior(TEST).mean)
+    for state in start, [{"version": -1}]:
+        later = fit_surrogate(X[:31], Y[:31], problem, warm_start=state)
+        assert (later.posterior(TEST).mean - wave(TEST)).std() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"X": X[:, :1]}, "`X`"),
+        ({"Y": wave(X)[:5]}, "`Y`"),
+        ({"Y": wave(X) / 0}, "`Y`"),
+        ({"Yvar": -torch.ones(40)}, "`Yvar`"),
+        ({"X": X.repeat(200, 1), "Y": wave(X).repeat(200, 1)}, "`X`"),
+    ],
+)
+def test_a_bad_argument_is_named(change, named):
+    with pytest.raises(ValueError, match=named):
+        fit_surrogate(**{"X": X, "Y": wave(X), "problem": unit_problem()} | change)
