@@ -1,0 +1,79 @@
+"""How the estimate improved as results came in."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import SupportsFloat
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from botorch_rbi.arrays import check_count
+from botorch_rbi.estimate import SetEstimate
+from botorch_rbi.plots.evaluations import check_study
+from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
+from botorch_rbi.study.initial import initial_size
+from botorch_rbi.study.planner import select
+from botorch_rbi.study.storage import Store
+from botorch_rbi.study.study import Study
+
+# In per cent, where smaller errors are drawn: a logarithmic scale has no zero.
+_FLOOR = 0.001
+
+
+def plot_expected_error(
+    study: Study,
+    ax: Axes | None = None,
+    *,
+    checks: int = 8,
+    true_error: Callable[[SetEstimate], float] | None = None,
+) -> Axes:
+    """The share of the design box that the estimate expected to misclassify, against calls.
+
+    The surrogate is fitted again to the results up to each check. The study is left as it was.
+
+    Args:
+        study: The study.
+        ax: Where to draw.
+        checks: The most points on the curve, from the end of the initial design until now.
+        true_error: Gives the share that an estimate really misclassifies, to draw as well.
+
+    Returns:
+        The axes.
+    """
+    check_study(study)
+    checks, latest = check_count(checks, "checks", least=2), study.estimate()
+    rows = select(study.rows, "done", "failed")
+    # A surrogate takes two successes.
+    fewest = 1 + rows.index(select(rows, "done")[1])
+    first = max(fewest, min(initial_size(study.problem), len(rows)))
+    calls = np.unique(np.linspace(first, len(rows), checks).round().astype(int))
+    # With an empty store there is no warm start, which would carry hindsight into earlier fits.
+    planner = copy(study._planner)
+    planner.store = Store(None, study.problem.input_names, study.problem.output_names)
+    estimates = [*(planner.estimate(rows[:count]) for count in calls[:-1]), latest]
+
+    def percent(error: Callable[[SetEstimate], SupportsFloat]) -> np.ndarray:
+        return np.maximum([100 * float(error(each)) for each in estimates], _FLOOR)
+
+    expected = percent(SetEstimate.expected_error)
+    axes = arranged(ax, [0])
+    handles = axes.plot(calls, expected, "o-", color=DARK, label="expected")
+    if true_error is not None:
+        handles += axes.plot(calls, percent(true_error), "s--", color=ACCENT, label="true")
+    axes.set(
+        xlabel="simulator calls", ylabel="misclassified share\nof the design box", yscale="log"
+    )
+    low, high = np.log10(axes.get_ylim())
+    axes.set_ylim(10 ** np.floor(low + 0.2) / 1.6, 10 ** np.ceil(high - 0.2) * 1.6)
+    axes.yaxis.set_major_locator(LogLocator())
+    axes.yaxis.set_major_formatter(FuncFormatter(_percent_tick))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    axes.grid(axis="y", color="0.9")
+    add_legend(axes, handles)
+    return axes
+
+
+def _percent_tick(value: float, _: int) -> str:
+    return f"{value:g}%" if value > 1.5 * _FLOOR else f"≤ {value:g}%"
