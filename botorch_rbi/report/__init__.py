@@ -1,0 +1,132 @@
+"""One self-contained HTML page on a study."""
+
+import base64
+import io
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from botorch_rbi.acquisition.reliability import qReliabilitySUR
+from botorch_rbi.estimate import SetEstimate
+from botorch_rbi.plots import (
+    plot_criterion,
+    plot_evaluations,
+    plot_expected_error,
+    plot_reliability,
+    plot_set,
+)
+from botorch_rbi.plots.evaluations import check_study
+from botorch_rbi.plots.panels import MOST_SHOWN, new_axes
+from botorch_rbi.plots.slices import telling_design
+from botorch_rbi.study.planner import select
+from botorch_rbi.study.storage import tally
+from botorch_rbi.study.study import Study
+
+
+class Section(NamedTuple):
+    """A heading, how to read the pictures below it, and those as `data:` addresses."""
+
+    heading: str
+    text: str
+    pictures: list[str]
+
+
+def report_page(study: Study, title: str = "Study") -> str:
+    """The HTML of a page with a study's problem, reliable set, plots and every row.
+
+    The page holds no script and loads nothing, so it can be mailed or archived.
+
+    Args:
+        study: The study, which is left as it was.
+        title: The page's heading.
+    """
+    check_study(study)
+    rows, problem = study.rows, study.problem
+    estimate = study.estimate() if len(study.X) > 1 else None
+    with warnings.catch_warnings():
+        # The browser draws the text, so it does no harm that matplotlib's font lacks a letter.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        sections = [] if estimate is None else list(_findings(study, estimate))
+        if select(rows, "done", "failed", "pending"):
+            sections.append(_evaluations(study))
+    reported = (name for row in rows for name in row.outputs)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: f"{100 * float(share):.3g}%"
+    return environment.get_template("page.html").render(
+        title=title,
+        problem=problem,
+        tally=tally(rows),
+        estimate=estimate,
+        sections=sections,
+        reasons=Counter(row.reason for row in select(rows, "failed")).most_common(10),
+        outputs=list(dict.fromkeys([*problem.output_names, *reported])),
+        rows=rows,
+    )
+
+
+def _findings(study: Study, estimate: SetEstimate) -> Iterator[Section]:
+    names, at = estimate.problem.design_names, telling_design(estimate)
+    yield Section(
+        "The reliable set",
+        "A design is reliable if the event holds with at least the required probability α. "
+        "The plot shows how sure the surrogate is of that, from 0 (surely not) to 1 (surely)."
+        + _left_out(names, "design variables"),
+        [_picture(plot_set(estimate, _axes(len(names)), at=at))],
+    )
+    yield Section(
+        "Reliability",
+        "The probability τ that the event holds, as one design variable changes. "
+        "Where the band crosses α, the class of a design is still open.",
+        [
+            _picture(plot_reliability(estimate, _axes(1), variable=name, at=at))
+            for name in names[:MOST_SHOWN]
+        ],
+    )
+    yield Section(
+        "Progress",
+        "The error that the estimate expected of itself, as results came in.",
+        [_picture(plot_expected_error(study, _axes(1), checks=6))],
+    )
+    criterion = qReliabilitySUR(estimate.model, estimate.problem, X_pending=study.X_pending)
+    yield Section(
+        "Where another call would help",
+        "How much a call at each point is expected to reduce the uncertainty about the set.",
+        [_picture(plot_criterion(criterion, _axes(2)))],
+    )
+
+
+def _evaluations(study: Study) -> Section:
+    names = study.problem.input_names
+    return Section(
+        "Where the simulator was called",
+        "Each call appears once in every panel." + _left_out(names, "inputs"),
+        [_picture(plot_evaluations(study, _axes(len(names))))],
+    )
+
+
+def _left_out(names: tuple[str, ...], kind: str) -> str:
+    return f" Only the first {MOST_SHOWN} of {len(names)} {kind} vary here." * (
+        len(names) > MOST_SHOWN
+    )
+
+
+def _axes(num_variables: int) -> Any:
+    return new_axes(min(num_variables, MOST_SHOWN), Figure)
+
+
+def _picture(axes: Any) -> str:
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
+        np.ravel(axes)[0].figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
