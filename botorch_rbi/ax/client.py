@@ -1,0 +1,117 @@
+"""An Ax client for a problem, in which the limits keep their physical meaning."""
+
+import warnings
+from typing import Any
+
+import torch
+from botorch.models.transforms import Standardize
+
+from botorch_rbi.acquisition.base import Criterion
+from botorch_rbi.acquisition.reliability import qReliabilitySUR
+from botorch_rbi.arrays import check_count
+from botorch_rbi.problem import Problem
+from botorch_rbi.sampling import child_seed
+from botorch_rbi.study.initial import initial_size
+from botorch_rbi.study.proposal import propose
+
+try:
+    from ax.adapter.registry import Generators
+    from ax.api.client import Client
+    from ax.core import Experiment, Metric, Objective, OptimizationConfig, SearchSpace
+    from ax.core.parameter import ChoiceParameter, Parameter, ParameterType, RangeParameter
+    from ax.core.trial_status import TrialStatus
+    from ax.generation_strategy.generation_strategy import GenerationNode, GenerationStrategy
+    from ax.generation_strategy.generator_spec import GeneratorSpec
+    from ax.generation_strategy.transition_criterion import MinTrials
+    from ax.generators.torch.botorch_modular.acquisition import Acquisition
+    from ax.generators.torch.botorch_modular.surrogate import ModelConfig, SurrogateSpec
+except ModuleNotFoundError as error:
+    error.add_note("botorch_rbi.ax needs Ax: install botorch_rbi with its extra `ax`.")
+    raise
+
+
+def make_client(
+    problem: Problem, criterion: type[Criterion] = qReliabilitySUR, *, seed: int = 0, **options: Any
+) -> Client:
+    """An Ax client whose trials are points of `problem`, chosen by `criterion`.
+
+    Trials are Sobol points until an initial design's worth is complete. Ax's own transforms are
+    off, and its Gaussian process scales inputs and outputs internally.
+
+    Args:
+        problem: Its inputs become the parameters, and its outputs the metrics.
+        criterion: `qReliabilitySUR`, `Straddle` or `qExcursionSUR`.
+        seed: Fixes every choice.
+        **options: Further keywords of `criterion`, such as `form`.
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+    if not (isinstance(criterion, type) and issubclass(criterion, Criterion)):
+        raise TypeError(f"`criterion` must be a class such as qReliabilitySUR, not {criterion!r}.")
+    client = Client(random_seed=check_count(seed, "seed", least=0))
+    client.set_experiment(_experiment(problem))
+    generator = {
+        "transforms": [],
+        "surrogate_spec": SurrogateSpec([ModelConfig(outcome_transform_classes=[Standardize])]),
+        "acquisition_class": _Search,
+        "acquisition_options": {"subset_model": False},
+        "botorch_acqf_class": criterion,
+        "botorch_acqf_options": {"problem": problem, "seed": seed, **options},
+    }
+    enough = MinTrials(
+        initial_size(problem),
+        transition_to=criterion.__name__,
+        only_in_statuses=[TrialStatus.COMPLETED],
+        use_all_trials_in_exp=True,
+    )
+    sobol = GeneratorSpec(Generators.SOBOL, {"seed": seed})
+    nodes = [
+        GenerationNode("Sobol", [sobol], transition_criteria=[enough]),
+        GenerationNode(criterion.__name__, [GeneratorSpec(Generators.BOTORCH_MODULAR, generator)]),
+    ]
+    client.set_generation_strategy(GenerationStrategy(nodes=nodes))
+    return client
+
+
+def _experiment(problem: Problem) -> Experiment:
+    metrics = [Metric(name) for name in problem.output_names]
+    # Ax insists on an objective, which the criterion ignores. The newer way to state one parses the
+    # metric's name as a formula.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        objective = Objective(metric=metrics[0], minimize=False)
+    return Experiment(
+        SearchSpace([_parameter(problem, column) for column in range(len(problem.box))]),
+        optimization_config=OptimizationConfig(objective=objective),
+        metrics=metrics,
+    )
+
+
+def _parameter(problem: Problem, column: int) -> Parameter:
+    name, axis = problem.input_names[column], problem.box.axes[column]
+    is_whole = isinstance(problem.named(problem.bounds[0])[name], int)
+    kind, cast = (ParameterType.INT, int) if is_whole else (ParameterType.FLOAT, float)
+    if axis.levels is None or (is_whole and len(axis.levels) == axis.upper - axis.lower + 1):
+        return RangeParameter(name, kind, axis.lower, axis.upper)
+    values: list[Any] = [cast(level) for level in axis.levels.tolist()]
+    return ChoiceParameter(name, kind, values, is_ordered=True, sort_values=True)
+
+
+class _Search(Acquisition):
+    """Searches as a study does, since gradient steps go astray among inputs of unlike units."""
+
+    def optimize(self, n: int, search_space_digest: Any, *args: Any, **options: Any) -> Any:
+        criterion: Any = self.acqf
+        restrictions = ("fixed_features", "inequality_constraints", "equality_constraints")
+        bounds = torch.tensor(search_space_digest.bounds, dtype=torch.double).T
+        if (
+            n > 1
+            or any(map(options.get, restrictions))
+            or not bounds.equal(criterion.problem.bounds)
+        ):
+            return super().optimize(n, search_space_digest, *args, **options)
+        taken = torch.cat([X for X in (*self.surrogate.Xs, self.X_pending) if X is not None])
+        seed = child_seed(criterion.seed, len(taken))
+        point = propose(
+            lambda *_, **__: criterion, self._model, criterion.problem, taken, None, seed
+        )
+        return point[None], self.evaluate(point[None, None]), point.new_ones(1)
