@@ -14,20 +14,26 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "--confidence",
         type=float,
+        default=0.5,
         help="call a design reliable only with this probability, such as 0.95 (default: 0.5)",
+    )
+    parser.add_argument(
+        "--reliability", action="store_true", help="add each design's expected reliability (slower)"
     )
     add_output_option(parser)
 
 
 def classify(arguments: argparse.Namespace) -> None:
+    if not 0 < arguments.confidence < 1:
+        raise ValueError(f"--confidence must lie between 0 and 1, not {arguments.confidence:g}.")
     names = StudyFile(arguments.file).design_names
     designs = read_numbers(arguments.designs, names)
     with table_writer(arguments.output) as write:
         estimate = open_study(arguments.file).estimate()
-        columns = (
-            estimate.contains(designs, confidence=arguments.confidence).tolist(),
-            estimate.probability(designs).tolist(),
-            estimate.reliability(designs).tolist(),
-        )
-        write([[*names, "reliable", "probability", "reliability"]])
-        write([*design, *answers] for design, *answers in zip(designs, *columns, strict=True))
+        probability = estimate.probability(designs)
+        columns = {"reliable": probability >= arguments.confidence, "probability": probability}
+        if arguments.reliability:
+            columns["reliability"] = estimate.reliability(designs)
+        rows = zip(designs, *(column.tolist() for column in columns.values()), strict=True)
+        write([[*names, *columns]])
+        write([*design, *answers] for design, *answers in rows)

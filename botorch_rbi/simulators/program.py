@@ -154,7 +154,7 @@ class Program:
         if process.returncode:
             last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
             raise OSError(last_line or "its supervisor was killed")
-        return json.loads((self.folder / name / supervisor.STATUS).read_text())
+        return supervisor.read_status(self.folder / name)
 
     def _fill(self, text: str, inputs: Mapping[str, float]) -> str:
         values = {"here": str(self.directory), "python": sys.executable, **inputs}

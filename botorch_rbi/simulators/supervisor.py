@@ -23,14 +23,13 @@ from typing import Any
 STATUS, STOP, STDOUT, STDERR = "exit.json", "STOP", "stdout.log", "stderr.log"
 # How long a program gets to return its licence and tidy up before it is killed, in seconds.
 GRACE = 1.0
+# A call that gets SIGKILL so many times is taken to exhaust the memory, which is a failure.
+_FATAL_KILLS = 3
 
 
-def final_status(folder: Path) -> dict[str, Any] | None:
-    """How the call in `folder` ended, unless it has yet to be run or run again."""
-    if not (folder / STATUS).exists():
-        return None
-    status = json.loads((folder / STATUS).read_text())
-    return None if status["accident"] else status
+def read_status(folder: Path) -> dict[str, Any]:
+    """How the call in `folder` ended. It is empty if the call has not ended."""
+    return json.loads((folder / STATUS).read_text()) if (folder / STATUS).exists() else {}
 
 
 def supervise(job: dict[str, Any]) -> None:
@@ -41,7 +40,8 @@ def supervise(job: dict[str, Any]) -> None:
     with open(folder.parent / ".lock", "w") as lock:
         # Each call locks one byte of a file that they all share.
         fcntl.lockf(lock, fcntl.LOCK_EX, 1, zlib.crc32(os.fsencode(folder.name)) >> 1)
-        if final_status(folder):
+        last = read_status(folder)
+        if last and not last["accident"]:
             return
         if folder.exists():
             earlier = (folder.with_name(f"{folder.name}-attempt-{n}") for n in count(1))
@@ -49,7 +49,7 @@ def supervise(job: dict[str, Any]) -> None:
         folder.mkdir()
         for name, text in job["files"].items():
             (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
-        status = {"command": job["command"], **_run(job, folder)}
+        status = {"command": job["command"], **_run(job, folder, last.get("kills", 0))}
         with open(folder / f"{STATUS}.part", "w") as file:
             json.dump(status, file)
             file.flush()
@@ -57,7 +57,7 @@ def supervise(job: dict[str, Any]) -> None:
         os.replace(file.name, folder / STATUS)
 
 
-def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _run(job: dict[str, Any], folder: Path, kills: int) -> dict[str, Any]:
     # A scheduler's SIGTERM must not leave the program running with nobody to time it.
     signal.signal(signal.SIGTERM, lambda *_: (folder / STOP).touch())
     deadline = time.monotonic() + (job["timeout"] or float("inf"))
@@ -80,14 +80,22 @@ def _run(job: dict[str, Any], folder: Path) -> dict[str, Any]:
             return {"problem": f"hit its timeout of {job['timeout']:g} s", "accident": False}
         with suppress(subprocess.TimeoutExpired):
             program.wait(0.1)
-    code = program.returncode
-    if code >= 0:
-        problem = f"ended with exit code {code}" if code else None
-        return {"problem": problem, "accident": code == os.EX_TEMPFAIL}
-    # A program does not send itself these: a person, a scheduler or the system ended it.
-    from_outside = -code in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
-    problem = f"was ended by signal {-code} ({signal.strsignal(-code)})"
-    return {"problem": problem, "accident": from_outside}
+    return _verdict(program.returncode, kills)
+
+
+def _verdict(code: int, kills: int) -> dict[str, Any]:
+    if code == 0:
+        return {"problem": None, "accident": False}
+    problem = f"ended with exit code {code}"
+    if code < 0:
+        problem = f"was ended by signal {-code} ({signal.strsignal(-code)})"
+    # Wrapper scripts and schedulers report a signal as 128 plus its number.
+    ending = -code if code < 0 else code - 128
+    if ending == signal.SIGKILL:
+        return {"problem": problem, "accident": kills + 1 < _FATAL_KILLS, "kills": kills + 1}
+    # These come from a person, a scheduler or a limit of the system, not from the inputs.
+    from_outside = ending in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGXFSZ)
+    return {"problem": problem, "accident": from_outside or code == os.EX_TEMPFAIL}
 
 
 def _end(program: subprocess.Popen[bytes]) -> None:

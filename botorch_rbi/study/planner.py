@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
@@ -20,11 +19,10 @@ from botorch_rbi.sampling import child_seed
 from botorch_rbi.simulators.outcome import variance_name
 from botorch_rbi.study.initial import initial_point, space_filling_point
 from botorch_rbi.study.probes import edge_probe, may_probe
-from botorch_rbi.study.proposal import propose
+from botorch_rbi.study.proposal import Strategy, propose
 from botorch_rbi.study.storage import Row, Store, spent
 from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
 
-Strategy = Callable[..., AcquisitionFunction]
 Surrogate = Callable[[Tensor, Tensor, Problem], Model]
 
 _LEAST_TO_FIT = 2

@@ -19,8 +19,8 @@ from botorch_rbi.simulators.calls import RETRIES, Simulator
 from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.driver import Driver
 from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
-from botorch_rbi.study.planner import Planner, Strategy, Surrogate, select, table
-from botorch_rbi.study.proposal import STRATEGIES
+from botorch_rbi.study.planner import Planner, Surrogate, select, table
+from botorch_rbi.study.proposal import STRATEGIES, Strategy
 from botorch_rbi.study.storage import Row, Store, spent, tally
 from botorch_rbi.study.told import answered, told_outcomes
 

@@ -48,8 +48,8 @@ def answered(told: Tensor, pending: Tensor, problem: Problem) -> dict[int, int]:
 
 
 def _variances(Yvar: Any, Y: Tensor, problem: Problem) -> Tensor:
-    if isinstance(Yvar, int | float):
-        Yvar = torch.full_like(Y, Yvar)
+    if isinstance(Yvar, int | float) or getattr(Yvar, "ndim", None) == 0:
+        Yvar = torch.full_like(Y, float(Yvar))
     variances = as_rows(Yvar, problem.output_names, "Yvar", finite=False)
     if len(variances) != len(Y):
         raise ValueError(f"`Y` has {len(Y)} rows, but `Yvar` has {len(variances)}.")

@@ -41,6 +41,7 @@ def test_names_that_differ_in_case_alone_are_kept_apart(toml, tell):
         (CLEAN + "1,5,1000,3\n", "row 4: it has 4 cells"),
         (CLEAN + '1,"1000,3\n2,1000,3\n', "row 4: it is not valid CSV"),
         ("x;load;y\n1;1.100;3\n", "row 2: in the column 'load', '1.100' could mean"),
+        ("x;load;y;version\n1;1.100;3;2.5\n", "'1.100' could mean"),
         ("x,load,z\n1,2,3\n", "row 1: the header lacks the columns ['y']"),
         ("x,y\n1,3\n", "lacks ['load']"),
         ("x,load,y,y\n1,2,3,4\n", "the column 'y' twice"),

@@ -17,8 +17,9 @@ def test_the_example_runs_as_it_stands_and_classifies_its_designs(tmp_path, comm
     folder = shutil.copytree(EXAMPLE, tmp_path / "a beam", ignore=lambda *_: ["study.db"])
     result = command("run", folder / "study.toml", "--budget", 20)
     assert "20 done, 0 failed, 0 pending" in result.out
-    rows = command("classify", folder / "study.toml", folder / "designs.csv").rows
+    rows = command("classify", folder / "study.toml", folder / "designs.csv", "--reliability").rows
     assert [row["reliable"] for row in rows[:3]] == ["False", "True", "True"]
+    assert [float(row["reliability"]) for row in rows[:3]] == pytest.approx([0, 1, 1], abs=0.05)
 
 
 @pytest.mark.parametrize(

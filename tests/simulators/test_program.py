@@ -82,12 +82,20 @@ def test_the_result_may_come_in_a_file(tmp_path):
         ("kill -FPE $$", ProgramFailed, "signal 8"),
         ("echo 1; echo diverged", ProgramFailed, "not 'diverged'"),
         ("exit 75", Accident, "exit code 75"),
-        ("kill -KILL $$", Accident, "signal 9"),
+        ("kill -TERM $$", Accident, "signal 15"),
+        ("sh -c 'kill -KILL $$'; exit $?", Accident, "exit code 137"),
     ],
 )
 def test_failures_and_accidents_are_told_apart(tmp_path, body, kind, cause):
     with pytest.raises(kind, match=cause):
         script(tmp_path, body)()
+
+
+def test_a_call_that_is_killed_every_time_becomes_a_failure(tmp_path):
+    program = script(tmp_path, "kill -KILL $$")
+    for kind in (Accident, Accident, ProgramFailed):
+        with pytest.raises(kind, match="signal 9"):
+            program.call({}, "out-of-memory")
 
 
 def test_a_program_that_cannot_start_is_an_accident(tmp_path):

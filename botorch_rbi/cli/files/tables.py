@@ -24,11 +24,13 @@ class Table:
 
     Attributes:
         columns: The header. A column that was asked for has the spelling that was asked for.
+        wanted: The columns that were asked for. Others have no say in how numbers are read.
         rows: For each row's number in the file, its cells by column.
     """
 
     path: Path
     columns: list[str]
+    wanted: list[str]
     rows: dict[int, dict[str, str]]
     delimiter: str
 
@@ -49,7 +51,7 @@ class Table:
 
     @cached_property
     def _format(self) -> NumberFormat:
-        cells = (cell for row in self.rows.values() for cell in row.values())
+        cells = (row[name] for row in self.rows.values() for name in self.wanted)
         return NumberFormat(cells, self.delimiter)
 
 
@@ -67,7 +69,8 @@ def read_table(
     """Reads the table whose header holds the `required` names, in any order and letter case."""
     lines = io.StringIO(read_text(path, MAX_BYTES)).readlines()
     start, delimiter, columns = _find_header(path, lines, required, optional)
-    table = Table(path, [name for name in columns if name], {}, delimiter)
+    wanted = [name for name in (*required, *optional) if name in columns]
+    table = Table(path, [name for name in columns if name], wanted, {}, delimiter)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     row = start
     try:
