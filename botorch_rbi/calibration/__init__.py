@@ -6,6 +6,7 @@ from botorch_rbi.calibration.distances import (
     bhattacharyya_distance,
     euclidean_distance,
 )
+from botorch_rbi.calibration.emulator import Emulator
 from botorch_rbi.calibration.inputs import independent_inputs
 from botorch_rbi.calibration.posterior import CalibrationWarning, Posterior
 from botorch_rbi.calibration.samplers import rejection_abc, tempered_abc, two_step_abc
@@ -13,6 +14,7 @@ from botorch_rbi.calibration.samplers import rejection_abc, tempered_abc, two_st
 __all__ = [
     "BhattacharyyaDistance",
     "CalibrationWarning",
+    "Emulator",
     "Posterior",
     "bhattacharyya_distance",
     "calibrate",

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.check import fit_p_value
-from botorch_rbi.calibration.distances import BhattacharyyaDistance
+from botorch_rbi.calibration.emulator import TOLERABLE_ERROR, Emulator
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import CapReached, Run
+from botorch_rbi.calibration.search import Search
 from botorch_rbi.calibration.smc import Population
 from botorch_rbi.calibration.weighting import WeightedResiduals
 
 NUM_REPLICATES, NUM_CANDIDATES, NUM_GENERATIONS = 20, 32, 4
+NUM_EMULATOR_CANDIDATES = 768
 # The usual sweeps through the population in the search and after it, for the projection.
 SEARCH_SWEEPS, FINAL_SWEEPS = 20, 9
 
@@ -59,6 +61,9 @@ def calibrate(
     Warns:
         CalibrationWarning: If the model does not fit, or sampling did not finish.
     """
+    emulated = isinstance(response, Emulator)
+    if emulated and max_calls is not None:
+        raise ValueError("With an Emulator, its `budget` caps the calls: leave out `max_calls`.")
     with Run(
         simulator,
         observed,
@@ -69,9 +74,14 @@ def calibrate(
         num_simulations=num_simulations,
         max_calls=max_calls,
         seed=seed,
-        progress=progress,
+        progress=progress and not emulated,
     ) as run:
-        posterior = _sample(run, population_size(num_particles, len(run.priors)))
+        run.rounding = Rounding(run.observed)
+        search = Search(run, population_size(num_particles, len(run.priors)))
+        if isinstance(response, Emulator):
+            posterior = _sample_emulated(search, response, progress)
+        else:
+            posterior = _sample(search)
     posterior.warn()
     return posterior
 
@@ -82,37 +92,23 @@ def population_size(num_particles: int | None, dim: int) -> int:
     return check_count(num_particles, "num_particles", least=10 * dim + 10)
 
 
-def _sample(run: Run, size: int) -> Posterior:
-    run.rounding = Rounding(run.observed)
-    # The search need not be precise: it makes do with the first quarter of the rows.
-    rows = max(run.num_simulations // 4, min(run.num_simulations, 100))
-    distance = BhattacharyyaDistance(run.observed)
-    # 8 n_eff d is about χ², so this is half the log-likelihood: the search ends on the wide side.
-    weight = 2 / (1 / len(run.observed) + 1 / rows)
-
-    def rough(simulated: Tensor) -> Tensor:
-        return -weight * distance(simulated[:, :rows])
-
-    def search(scores: Tensor) -> Tensor:
-        values = run.evaluate(scores, rough, run.common_uniforms[:rows])
-        return torch.stack([torch.zeros_like(values), values], dim=-1)
-
+def _sample(search: Search) -> Posterior:
     def exchange(simulated: Tensor) -> Tensor:
-        base = rough(simulated)
+        base = search.log_likelihood(simulated)
         return torch.stack([base, weighted(simulated) - base], dim=-1)
 
     def refine(scores: Tensor) -> Tensor:
         return run.evaluate(scores, exchange)
 
+    run = search.run
     fresh = [
         run.model.uniforms(run.num_simulations, run.next_seed()) for _ in range(NUM_REPLICATES)
     ]
-    final_calls = FINAL_SWEEPS * size * run.num_simulations
-    run.expect(SEARCH_SWEEPS * size * rows + final_calls)
-    population = Population.from_prior(lambda: run.prior_scores(size), search, run.generator)
+    final_calls = FINAL_SWEEPS * search.size * run.num_simulations
+    run.expect(SEARCH_SWEEPS * search.size * search.rows + final_calls)
+    population = search.start()
     try:
-        population.temper(search, memory=0.35)
-        if population.failure is None:
+        if search.finish(population).failure is None:
             run.expect(final_calls)
             weighted = _weighted_residuals(run, population, population.best_first(search), fresh)
             population.values = refine(population.scores)
@@ -126,6 +122,34 @@ def _sample(run: Run, size: int) -> Posterior:
     except CapReached as cap:
         return Posterior(run, population.scores, str(cap))
     return Posterior(run, scores, population.failure, p_value)
+
+
+def _sample_emulated(search: Search, emulator: Emulator, progress: bool) -> Posterior:
+    def inputs_at(scores: Tensor) -> Tensor:
+        return Posterior(run, scores).sample_inputs(NUM_EMULATOR_CANDIDATES, run.next_seed())
+
+    run, names = search.run, search.run.model.output_names or emulator.outputs
+    if sorted(names, key=str) != sorted(emulator.outputs) or len(names) != run.model.num_outputs:
+        raise ValueError(f"`observed` must have a column for each of {emulator.outputs}, no more.")
+    if getattr(run.model.simulator.function, "input_names", emulator.inputs) != emulator.inputs:
+        raise ValueError(f"`simulator` does not return {emulator.inputs}, in that order.")
+    state = run.generator.get_state()
+    emulator.refine(
+        anywhere=inputs_at(run.prior_scores(NUM_EMULATOR_CANDIDATES)),
+        plausible=lambda: inputs_at(search.finish(search.start()).scores),
+        observed=run.observed[:, [names.index(name) for name in emulator.outputs]],
+        progress=progress,
+    )
+    # From here on, the random numbers are those of a run on the real response.
+    run.generator.set_state(state)
+    posterior = _sample(search)
+    posterior.num_calls, posterior.num_failed_calls = emulator.num_solves, len(emulator.failures)
+    if posterior.converged and not emulator.error <= TOLERABLE_ERROR:
+        posterior.failure = (
+            f"the Emulator still errs by {emulator.error:.2g} standard deviations of the "
+            "observations; raise its `budget`, or give `noise` if the outputs are nearly dependent"
+        )
+    return posterior
 
 
 def _weighted_residuals(

@@ -32,7 +32,6 @@ def principal_axes(standardized: Tensor) -> Tensor:
     the `r` leading ones are kept, at most one for every two rows.
     """
     count, dim = standardized.shape[-2:]
-    eye = torch.eye(dim, dtype=standardized.dtype, device=standardized.device)
     kept = min(dim, MAX_AXES, max(1, count // 2))
     squared_distances = standardized.square().sum(-1, keepdim=True) / 8
     # Student-t weights. Where axes are dropped, Mahalanobis distances would all be alike.
@@ -40,9 +39,9 @@ def principal_axes(standardized: Tensor) -> Tensor:
         weights = 1 / (1 + squared_distances)
         weights = weights / weights.sum(-2, keepdim=True)
         centred = standardized - (weights * standardized).sum(-2, keepdim=True)
-        scatter = centred.mT @ (weights * centred) + FLAT**2 * eye
-        sd = scatter.diagonal(dim1=-2, dim2=-1).sqrt().unsqueeze(-2)
-        variances, vectors = torch.linalg.eigh(scatter / sd / sd.mT)
+        weighted = weights.sqrt() * centred
+        sd = (weighted.square().sum(-2, keepdim=True) + FLAT**2).sqrt()
+        variances, vectors = _gram_eigenpairs(weighted / sd, FLAT**2 / sd.square())
         axes = vectors.mT / variances.clamp_min(FLAT**2).sqrt().unsqueeze(-1) / sd
         if remaining:
             squared_distances = (centred @ axes.mT).square().sum(-1, keepdim=True)
@@ -66,6 +65,14 @@ def independent_rotation(whitened: Tensor) -> Tensor:
         step = scores @ white / white.shape[-2] - slopes * rotation
         rotation = _inverse_root(step @ step.mT, floor=1e-14) @ step
     return rotation @ whitening
+
+
+def _gram_eigenpairs(rows: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of `rows.mT @ rows`, ascending. With few rows, only as many as there are rows."""
+    if rows.shape[-2] >= rows.shape[-1]:
+        return torch.linalg.eigh(rows.mT @ rows + ridge.squeeze(-2).diag_embed())
+    vectors, values, _ = torch.linalg.svd(rows.mT, full_matrices=False)
+    return values.square().flip(-1), vectors.flip(-1)
 
 
 def _inverse_root(matrix: Tensor, floor: float) -> Tensor:

@@ -190,7 +190,7 @@ def column_names(table: Any) -> list[Any] | None:
 def as_observations(observed: Any) -> Tensor:
     """`observed` as a finite `... x n x m` tensor."""
     names = column_names(observed)
-    values = _as_sample(observed, names, "observed")
+    values = _as_sample(observed, names, "observed").clone()
     if not is_finite(values).all():
         *batch, row, column = where = (~values.isfinite()).nonzero()[0].tolist()
         raise ValueError(

@@ -45,7 +45,7 @@ FAMILIES: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
 
 
 def independent_inputs(
-    inputs: Mapping[str, tuple[Any, ...]], parameters: Iterable[str]
+    inputs: Mapping[str, Any], parameters: Iterable[str]
 ) -> Callable[[Tensor, Tensor], Tensor]:
     """The `simulator` of `calibrate`, for independent inputs.
 
@@ -54,10 +54,11 @@ def independent_inputs(
             argument is a number or the name of a parameter. `"normal"`, `"lognormal"`, `"gumbel"`,
             `"gamma"` and `"beta"` take the input's own mean and standard deviation; `"uniform"` its
             ends; `"weibull"` shape and scale; `"constant"` a value. A family of `scipy.stats`, such
-            as `stats.t`, takes scipy's arguments.
+            as `stats.t`, takes scipy's arguments. A frozen scipy distribution is a known input.
         parameters: The priors, or their names in order.
     """
-    return _IndependentInputs(inputs, list(parameters))
+    tuples = {name: (law,) if hasattr(law, "ppf") else law for name, law in inputs.items()}
+    return _IndependentInputs(tuples, list(parameters))
 
 
 class _IndependentInputs:

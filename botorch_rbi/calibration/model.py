@@ -91,26 +91,33 @@ class StochasticModel:
 
 
 class _ArrayFunction:
-    """A function written in torch or in numpy. Its first call shows which."""
+    """A function written in torch or in numpy. It gets tensors, unless it objects to them."""
 
     def __init__(self, function: Callable[..., Any], argument: str) -> None:
         if not callable(function):
             raise TypeError(f"`{argument}` must be a function, not {type(function).__name__}.")
-        self.function = function
-        self.takes_numpy: bool | None = None
+        self.function, self.argument = function, argument
+        # The values of `in_numpy` that remain to be tried, in order.
+        self.modes = [False, True]
 
     def __call__(self, *tensors: Tensor) -> Any:
-        if self.takes_numpy is not None:
-            return self._call(tensors, self.takes_numpy)
+        in_numpy, *others = self.modes
+        if not others:
+            return self._call(tensors, in_numpy)
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(record=True) as caught:
                 # This is how numpy complains about being handed a tensor.
-                warnings.filterwarnings("error", "__array", DeprecationWarning)
-                result = self._call(tensors, in_numpy=False)
-            self.takes_numpy = not isinstance(result, Tensor | dict)
-        except (TypeError, AttributeError, ValueError, DeprecationWarning):
-            result = self._call(tensors, in_numpy=True)
-            self.takes_numpy = True
+                warnings.filterwarnings("always", "__array", DeprecationWarning)
+                result = self._call(tensors, in_numpy)
+        except Exception as error:
+            try:
+                result, self.modes = self._call(tensors, not in_numpy), others
+            except Exception as other:
+                error.add_note(f"`{self.argument}` fails on numpy arrays as well: {other!r}")
+                raise error from None
+        else:
+            complained = any(str(warning.message).startswith("__array") for warning in caught)
+            self.modes = [True, False] if complained and not in_numpy else [in_numpy]
         return result
 
     @torch.no_grad()

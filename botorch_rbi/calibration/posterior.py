@@ -1,5 +1,6 @@
 """The result of a calibration."""
 
+import copy
 import math
 import warnings
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from torch import Tensor
 from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.run import Run
 from botorch_rbi.distributions import Marginal
-from botorch_rbi.sampling import child_seed
+from botorch_rbi.sampling import child_seed, normals
 
 # A fit whose p-value lies below this is flagged.
 SIGNIFICANCE = 0.05
@@ -32,7 +33,8 @@ class Posterior:
         fit_p_value: Small when no parameter value reproduces the observations. It is NaN if the fit
             was not checked: only `calibrate` checks it, and only in a run that it finishes.
         failure: Why the samples are not those of the posterior, or None.
-        num_calls: The rows that were simulated, each one solve of the model.
+        num_calls: The rows that were simulated, each one solve of the model. With an `Emulator`,
+            the real solves.
         num_failed_calls: Those among them that gave NaN or infinity.
         num_parameter_sets: The parameter sets that were tried.
     """
@@ -70,6 +72,13 @@ class Posterior:
     def sample_outputs(self, n: int, seed: int = 0) -> Tensor:
         """`n x m` predictive measurements of `sample_inputs(n, seed)`. Each costs one call."""
         return self.model.measure(*self._predict(n, seed))
+
+    def prior(self) -> "Posterior":
+        """The same model with samples of the priors, to see what they alone predict."""
+        before = copy.copy(self)
+        scores = normals(NUM_MIXED, len(self.names), self._seed).to(self.samples)
+        before.samples, before.fit_p_value = self.priors.from_normal(scores), math.nan
+        return before
 
     def summary(self) -> str:
         """A table of the parameters, followed by the cost and by any reason for distrust."""

@@ -126,8 +126,7 @@ class Run:
         theta, values = self.priors.from_normal(scores), []
         while len(theta):
             # Chunks start small, so that a slow simulator soon shows how long it will take.
-            size = max(2, min(self.num_calls, CHUNK_ROWS) // len(u))
-            size = min(size, max(1, CHUNK_ROWS // len(u)))
+            size = max(1, min(self.num_calls, CHUNK_ROWS) // len(u))
             simulated, usable = self._simulate(theta[:size], u)
             value = statistic(simulated)
             values.append(value.where(usable.view(-1, *[1] * (value.ndim - 1)), torch.nan))

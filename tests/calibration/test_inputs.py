@@ -39,9 +39,11 @@ def test_quantiles_equal_those_of_scipy(specification, law):
 
 
 def test_numbers_and_parameters_mix():
-    inputs = independent_inputs({"a": ("constant", "c"), "b": ("uniform", 0, 2)}, ["c"])
-    values = inputs(torch.tensor([[5.0], [6.0]]), torch.tensor([[0.1, 0.25]]))
-    assert values.tolist() == [[[5, 0.5]], [[6, 0.5]]]
+    laws = {"a": ("constant", "c"), "b": ("uniform", 0, 2), "c": stats.norm(3, 1)}
+    values = independent_inputs(laws, ["c"])(
+        torch.tensor([[5.0], [6.0]]), torch.tensor([[0.1, 0.25, 0.5]])
+    )
+    assert values.tolist() == [[[5, 0.5, 3]], [[6, 0.5, 3]]]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ def test_numbers_and_parameters_mix():
         (("normal", "m"), "takes"),
         (("normal", "m", "s"), "uses 's'"),
         (("normal", 0, 1), r"No input uses .*'m'"),
-        (stats.norm(), "must be a tuple"),
+        ("normal", "must be a tuple"),
     ],
 )
 def test_mistakes_are_named(specification, message):

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from botorch_rbi.benchmarks.calibration import coverage, peer, speed
+from botorch_rbi.benchmarks.calibration import coverage, emulation, peer, speed, studies
 from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
 
 
@@ -34,6 +34,19 @@ def main(arguments: list[str] | None = None) -> None:
     command = commands.add_parser("pyabc", help="calibrate beside pyABC, which must be installed")
     command.add_argument("--limit", type=float, default=300, help="seconds that pyABC may take")
     command.set_defaults(run=lambda a: peer.report(a.limit))
+
+    command = commands.add_parser("emulator", help="an emulated run beside the full one")
+    command.add_argument("--data-sets", type=int, default=10)
+    command.add_argument("--budget", type=int, default=150)
+    command.set_defaults(run=lambda a: emulation.report(a.data_sets, a.budget))
+
+    command = commands.add_parser("nasa", help="two models of NASA's real observations")
+    command.add_argument("published", type=Path, help="the folder that holds nasa2014_x1.csv")
+    command.set_defaults(run=lambda a: studies.report_nasa(a.published))
+
+    command = commands.add_parser("figures", help="draw the figures of the docs")
+    command.add_argument("folder", type=Path)
+    command.set_defaults(run=lambda a: studies.draw_figures(a.folder))
 
     options = parser.parse_args(arguments)
     torch.set_num_threads(1)

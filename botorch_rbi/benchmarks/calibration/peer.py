@@ -45,10 +45,11 @@ def report(limit: float) -> None:
         # Storing every simulated sample would only slow pyABC down.
         abc.new(f"sqlite:///{Path(folder) / 'abc.db'}", {"y": observed.numpy()})
         abc.history.stores_sum_stats = False
-        start, seconds, width = time.process_time(), 0.0, np.inf
+        seconds, width = 0.0, np.inf
         while width > 2 and seconds < limit:
+            start = time.process_time()
             history = abc.run(max_nr_populations=1, max_walltime=timedelta(seconds=limit - seconds))
-            seconds = time.process_time() - start
+            seconds += time.process_time() - start
             table, weights = history.get_distribution()
             samples = table[list(example.priors)].to_numpy()
             ends = np.quantile(samples, [0.05, 0.95], 0, weights=weights, method="inverted_cdf")

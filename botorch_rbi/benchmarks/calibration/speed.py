@@ -57,10 +57,10 @@ def report_distances(device: str) -> None:
     """Microseconds per pair of samples at n = 100, N = 1,000 and m = 3."""
     rng = np.random.default_rng(0)
     observed, simulated = rng.normal(size=(100, 3)), rng.normal(size=(1000, 1000, 3))
-    on_device = [torch.from_numpy(sample).to(device) for sample in (observed, simulated)]
+    first, second = (torch.from_numpy(sample).to(device) for sample in (observed, simulated))
 
     def batched(method: Any) -> float:
-        return cpu_seconds(lambda: bhattacharyya_distance(*on_device, method).cpu(), 5) * 1e3  # type: ignore[call-arg]
+        return cpu_seconds(lambda: bhattacharyya_distance(first, second, method).cpu(), 5) * 1e3
 
     def looped(function: Callable[..., float], count: int) -> float:
         seconds = cpu_seconds(lambda: [function(observed, x, 100) for x in simulated[:count]], 5)

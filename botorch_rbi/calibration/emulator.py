@@ -1,0 +1,222 @@
+"""A Gaussian-process stand-in for an expensive response, refined where a calibration needs it."""
+
+import hashlib
+import math
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from botorch_rbi.arrays import as_rows, check_count
+from botorch_rbi.box import Axis, Box
+from botorch_rbi.calibration.cells import Cells
+from botorch_rbi.calibration.selection import most_informative, spread_out
+from botorch_rbi.posterior.outputs import ExactOutput
+from botorch_rbi.simulators.calls import Calls
+from botorch_rbi.simulators.outcome import SimulatorError
+from botorch_rbi.simulators.program import Program
+from botorch_rbi.surrogate.fit import MAX_POINTS, fit_output
+from botorch_rbi.surrogate.model import Surrogate
+
+# Errors, in standard deviations of the observations: below the first no more solves are needed,
+# and above the second the posterior is not that of the real response.
+NEGLIGIBLE_ERROR, TOLERABLE_ERROR = 0.02, 0.2
+
+
+class Emulator:
+    """An expensive `response` for `calibrate`, which solves it only `budget` times or fewer.
+
+    It keeps its solves, so a later calibration starts from them.
+
+    Args:
+        solve: A simulator as a `Study` takes it: a `Program`, or a function of one point by name
+            that returns a number or a mapping.
+        inputs: The names of the random inputs, in the order of their columns.
+        outputs: The names of the outputs, in the order of the observations' columns.
+        budget: The most solves in all, failed ones included.
+        executor: Where solves run: any `concurrent.futures.Executor`.
+        workers: How many solves to keep in flight. The default is the size of the pool, or 1.
+        name: Starts the names of a `Program`'s folders. If an interrupted calibration is repeated
+            under the same name, it reads the finished solves from there.
+
+    Attributes:
+        X: The `n x d` inputs of the successful solves.
+        Y: Their `n x m` outputs.
+        failures: The inputs of each failed solve, with the reason.
+        error: The root mean square error with which the latest solves were predicted, in standard
+            deviations of the observations along their worst principal axis.
+    """
+
+    def __init__(
+        self,
+        solve: Callable[..., Any],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        budget: int,
+        executor: Executor | None = None,
+        workers: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.inputs, self.outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
+        self.budget = check_count(budget, "budget", least=4 * len(self.inputs) + 8)
+        if budget > MAX_POINTS:
+            raise ValueError(f"`budget` must be at most {MAX_POINTS}, not {budget}.")
+        if name is not None and not re.fullmatch(r"[\w-]+", name):
+            raise ValueError(f"`name` must be letters, digits, '_' and '-', not {name!r}.")
+        if isinstance(solve, Program):
+            solve.check(self.inputs)
+        workers = None if workers is None else check_count(workers, "workers")
+        self._calls = (solve, self.outputs, executor, workers)
+        self._workers = Calls(*self._calls).workers
+        self._name = name or uuid.uuid4().hex[:8]
+        self.X = torch.empty(0, len(self.inputs), dtype=torch.double)
+        self.Y = torch.empty(0, len(self.outputs), dtype=torch.double)
+        self.failures: list[tuple[dict[str, float], str]] = []
+        self.error = math.inf
+        self._models: list[tuple[Surrogate, ExactOutput]] = []
+
+    @property
+    def num_solves(self) -> int:
+        return len(self.X) + len(self.failures)
+
+    def __call__(self, rows: Tensor) -> dict[str, Tensor]:
+        """The predicted outputs for `rows x d` inputs, by name."""
+        if not self._models:
+            raise RuntimeError("An Emulator predicts only once `calibrate` has built it.")
+        points = as_rows(rows, self.inputs, "rows", finite=False).cpu().unsqueeze(0)
+        return {
+            name: model.outcome_transform.untransform(gp.marginals(points)[0][0] * gp.unit)[0]
+            for name, (model, gp) in zip(self.outputs, self._models, strict=True)
+        }
+
+    def refine(
+        self, anywhere: Tensor, plausible: Callable[[], Tensor], observed: Tensor, progress: bool
+    ) -> None:
+        """Solve in batches, until a batch was predicted well or the budget is spent.
+
+        Args:
+            anywhere: Inputs that the priors allow.
+            plausible: Draws inputs that fit the observations, according to the emulator so far.
+            observed: The `n x m` observations, columns in the order of `outputs`.
+            progress: Whether to show the solves.
+        """
+        anywhere, cells = self._candidates(anywhere), Cells(observed.cpu(), len(observed), 1)
+        spread = cells.project(observed.cpu()).std(-1).clamp(1, 3)
+        box = _box_around(anywhere)
+        with tqdm(
+            desc="Solving",
+            total=self.budget,
+            initial=self.num_solves,
+            unit="solve",
+            disable=not progress,
+        ) as bar:
+            missing = min(self.budget // 3, 10 * len(box)) - len(self.X)
+            self._solve(anywhere[spread_out(box.to_unit(anywhere), self._affordable(missing))], bar)
+            self._fit(box)
+            while True:
+                candidates, known = self._candidates(plausible()), len(self.X)
+                count = self._affordable(max(5, self.budget // 8))
+                if not count:
+                    self.error = max(self.error, self._expected_error(candidates, cells, spread))
+                    return
+                chosen = self._most_informative(candidates, count, observed.cpu().std(0))
+                if not len(chosen):
+                    self.error = self._expected_error(candidates, cells, spread)
+                    return
+                self._solve(chosen, bar)
+                if len(self.X) > known:
+                    predicted = torch.stack(list(self(self.X[known:]).values()), dim=-1)
+                    self.error = _error(predicted, self.Y[known:], cells, spread)
+                    self._fit(box)
+                    if self.error < NEGLIGIBLE_ERROR:
+                        return
+
+    def _affordable(self, wanted: int) -> int:
+        full_batches = math.ceil(max(wanted, 0) / self._workers) * self._workers
+        return min(full_batches, (self.budget - self.num_solves) // (1 if len(self.X) else 2))
+
+    def _candidates(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[-1] != len(self.inputs):
+            raise ValueError(
+                f"`simulator` returns {inputs.shape[-1]} inputs, not those of {self.inputs}."
+            )
+        return inputs[inputs.isfinite().all(-1)].cpu().unique(dim=0)
+
+    def _solve(self, points: Tensor, bar: tqdm) -> None:
+        named = {}
+        for number, values in enumerate(points.tolist(), start=self.num_solves):
+            digest = hashlib.sha256(repr(values).encode()).hexdigest()[:8]
+            named[f"{self._name}-{number:04d}-{digest}"] = dict(
+                zip(self.inputs, values, strict=True)
+            )
+        waiting, outcomes = list(reversed(named)), {}
+        try:
+            with Calls(*self._calls) as calls:
+                while waiting or len(calls):
+                    while waiting and len(calls) < calls.workers:
+                        calls.submit(waiting[-1], named[waiting.pop()])
+                    name, outcomes[name] = calls.next_finished()
+                    bar.update()
+        finally:
+            # In the order of asking, so that the result does not depend on who finished first.
+            for name in filter(outcomes.__contains__, named):
+                if failure := outcomes[name].failure:
+                    self.failures.append((named[name], failure))
+                else:
+                    self.X = torch.cat([self.X, as_rows(named[name], self.inputs, "inputs")])
+                    self.Y = torch.cat([self.Y, as_rows(outcomes[name].outputs, self.outputs, "Y")])
+
+    def _fit(self, box: Box) -> None:
+        if len(self.X) < 2 and self.failures:
+            raise SimulatorError(
+                f"{len(self.failures)} of {self.num_solves} solves failed. The last one: "
+                f"{self.failures[-1][1]}"
+            )
+        starts: list[Any] = [m.warm_start for m, _ in self._models] or [None] * len(self.outputs)
+        fits = [
+            fit_output(self.X, y, box, warm_start=s) for y, s in zip(self.Y.T, starts, strict=True)
+        ]
+        self._models = [(model, ExactOutput(model, 0)) for model in fits]
+
+    def _covariances(self, points: Tensor) -> Tensor:
+        """The `m x c x c` posterior covariances of the outputs, to first order in the warp."""
+        blocks = []
+        for model, gp in self._models:
+            sites = gp.sites(points)
+            stretch = gp.unit / model.outcome_transform.slope(sites.mean * gp.unit)
+            blocks.append(gp.covariance(sites, sites) * stretch * stretch[:, None])
+        return torch.stack(blocks)
+
+    def _expected_error(self, points: Tensor, cells: Cells, spread: Tensor) -> float:
+        sd = self._covariances(points).diagonal(dim1=-2, dim2=-1).mean(-1).relu().sqrt()
+        return float(((cells.axes * sd / cells.scale).norm(dim=-1) / spread).max())
+
+    def _most_informative(self, candidates: Tensor, count: int, scales: Tensor) -> Tensor:
+        failed = [list(point.values()) for point, _ in self.failures]
+        points = torch.cat([candidates, candidates.new_tensor(failed).view(-1, len(self.inputs))])
+        covariances = self._covariances(points) / scales.where(scales > 0, 1.0).view(-1, 1, 1) ** 2
+        tried = torch.cat([self.X, points[len(candidates) :]])
+        untried = ~(candidates[:, None] == tried).all(-1).any(-1)
+        return candidates[most_informative(covariances, untried, count)]
+
+
+def _names(names: Sequence[str], argument: str) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    if not listed or len(set(listed)) < len(listed) or not all(isinstance(n, str) for n in listed):
+        raise ValueError(f"`{argument}` must be a list of different names, not {names!r}.")
+    return listed
+
+
+def _box_around(points: Tensor) -> Box:
+    ends = points.quantile(points.new_tensor([0.005, 0.995]), dim=0).T.tolist()
+    return Box(Axis(low, high if high > low else low + (abs(low) or 1.0)) for low, high in ends)
+
+
+def _error(predicted: Tensor, solved: Tensor, cells: Cells, spread: Tensor) -> float:
+    misses = cells.project(predicted) - cells.project(solved)
+    return float((misses.square().mean(-1).sqrt() / spread).max())
