@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from botorch_rbi.estimate import SetEstimate as SetEstimate
     from botorch_rbi.problem import Problem as Problem
     from botorch_rbi.simulators.outcome import Accident as Accident
+    from botorch_rbi.simulators.outcome import SimulatorError as SimulatorError
     from botorch_rbi.simulators.program import Program as Program
+    from botorch_rbi.study.storage import StorageError as StorageError
     from botorch_rbi.study.study import Study as Study
     from botorch_rbi.surrogate.fit import fit_surrogate as fit_surrogate
 
@@ -20,6 +22,8 @@ _HOMES = {
     "Problem": "problem",
     "Program": "simulators.program",
     "SetEstimate": "estimate",
+    "SimulatorError": "simulators.outcome",
+    "StorageError": "study.storage",
     "Straddle": "acquisition.straddle",
     "Study": "study.study",
     "fit_surrogate": "surrogate.fit",

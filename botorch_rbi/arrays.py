@@ -12,11 +12,15 @@ from torch import Tensor
 def as_tensor(values: Any, argument: str) -> Tensor:
     """`values` in double precision. A tensor stays on its device."""
     if isinstance(values, Tensor):
+        if values.is_complex():
+            raise ValueError(f"`{argument}` must hold real numbers.")
         return values.double()
     try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
         return torch.from_numpy(np.asarray(values, dtype=float).copy())
     except (TypeError, ValueError) as error:
-        raise ValueError(f"`{argument}` must hold numbers: {error}") from None
+        raise ValueError(f"`{argument}` must hold real numbers: {error}") from None
 
 
 def as_rows(values: Any, names: Sequence[str], argument: str, finite: bool = True) -> Tensor:
@@ -41,7 +45,8 @@ def as_rows(values: Any, names: Sequence[str], argument: str, finite: bool = Tru
     if finite and not rows.isfinite().all():
         row, column = (~rows.isfinite()).nonzero()[0].tolist()
         raise ValueError(
-            f"`{argument}` must be finite, but {names[column]!r} is {rows[row, column]} in row {row}."
+            f"`{argument}` must be finite, but {names[column]!r} is {rows[row, column]} "
+            f"in row {row}."
         )
     return rows
 

@@ -50,7 +50,8 @@ class Box:
 
         Discrete inputs go to the nearest level.
         """
-        columns = list(torch.lerp(*self._ends.to(unit), unit).unbind(-1))
+        lower, upper = self._ends.to(unit)
+        columns = list(torch.lerp(lower, upper, unit).unbind(-1))
         for j, axis in enumerate(self.axes):
             if axis.core:
                 columns[j] = axis.core[0] + axis.core[1] * columns[j].sinh()

@@ -53,7 +53,7 @@ class SetEstimate:
         return self._posterior.summarise(self._designs(x)).probability
 
     def contains(self, x: Any, confidence: float | None = None) -> Tensor:
-        """Whether each design is reliable: the best guess, or with at least the given probability."""
+        """Whether each design is reliable: the best guess, or with probability `confidence`."""
         least = 0.5 if confidence is None else _checked(confidence)
         return self.probability(x) >= least
 
@@ -73,7 +73,7 @@ class SetEstimate:
         return (self._survey[1] >= 0.5).double().mean()
 
     def volume_interval(self, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
-        """An interval for the volume of Γ. It is cautious: all designs are taken to err together."""
+        """A cautious interval for the volume of Γ: all designs are taken to err together."""
         tail, p = (1 - _checked(confidence)) / 2, self._survey[1]
         low, high = (p >= 1 - tail).double().mean(), (p > tail).double().mean()
         # The volumes are themselves counted on Sobol designs.

@@ -169,11 +169,13 @@ class JointLaw:
         for i, block in enumerate(self._blocks):
             if isinstance(block, _Scalar):
                 position.setdefault(block.names[0], i)
-        matrix, seen = torch.eye(self.dim, dtype=torch.double), set()
+        matrix = torch.eye(self.dim, dtype=torch.double)
+        seen: set[frozenset[str]] = set()
         for pair, rho in pairs:
             if not (isinstance(pair, tuple) and len(pair) == len({*pair} & {*position}) == 2):
                 raise ValueError(
-                    f"A key of `correlation` must be two names out of {list(position)}, not {pair!r}."
+                    f"A key of `correlation` must be two names out of {list(position)}, "
+                    f"not {pair!r}."
                 )
             if not (isinstance(rho, Real) and abs(float(rho)) < 1):
                 raise ValueError(f"`correlation` of {pair} must lie strictly between -1 and 1.")

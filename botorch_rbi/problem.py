@@ -49,6 +49,20 @@ class Problem:
           uncertain  load  mean 5, sd 1
     """
 
+    alpha: float
+    design_names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    scenario_names: tuple[str, ...]
+    limits: Tensor
+    box: Box
+    design_box: Box
+    law: JointLaw
+    _scattered: list[int]
+    _integers: set[str]
+    _origin: Tensor
+    _width: Tensor
+
     def __init__(
         self,
         design: Mapping[str, tuple[float, float] | range],

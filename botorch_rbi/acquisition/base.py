@@ -21,6 +21,8 @@ from botorch_rbi.problem import Problem
 class Criterion(AcquisitionFunction):
     """An acquisition function for the event of a problem. Subclasses call `set_X_pending` last."""
 
+    X_pending: Any
+
     def __init__(
         self,
         model: Model,

@@ -1,8 +1,9 @@
 """A closed-form stand-in for the RBI criterion, which says where Monte Carlo is worth its cost.
 
-Take the quantile Q that decides a design as Gaussian, with the mean and variance of the paths. By
-Stein's lemma its covariance with an innovation is the average slope of the scenario that decides
-each path, so the share of its variance that a batch explains costs one weighted sum.
+Take the quantile Q that decides a design as Gaussian. By Stein's lemma its covariance with an
+innovation is the average slope of the scenario that decides each path, so the share of its variance
+that a batch explains costs one weighted sum. Q is skewed where scenarios compete to decide, so all
+of this is fitted to the paths whose Q is near zero: only those can change their class.
 """
 
 import torch
@@ -40,14 +41,15 @@ class GaussianQuantile:
         form: Form,
     ) -> None:
         self._form = form
-        num_limits, nx, k, num_paths = margins.shape
+        num_limits, nx, k, _ = margins.shape
         worst, limit = (part.mT for part in margins.min(dim=0))
         order, rank = upper_rank(worst, scenarios.weights[:, None], allowed[:, None, None])
         scenario = order.gather(-1, rank)
         quantile = worst.gather(-1, scenario)[..., 0]
         cell = (limit.gather(-1, scenario) * k + scenario)[..., 0]
         shares = margins.new_zeros(nx, num_limits * k)
-        shares.scatter_add_(1, cell, torch.full_like(quantile, 1 / num_paths))
+        nearness, self._a, self._variance = _fit_near_zero(quantile)
+        shares.scatter_add_(1, cell, nearness)
         shares = shares.view(nx, num_limits, k)
         self.deciding = shares.sum(1)
 
@@ -57,15 +59,13 @@ class GaussianQuantile:
         for share, (output, sign, _) in zip(shares.unbind(1), event.limits, strict=True):
             self._gradient[output] += sign * share
             self._usage[output] += share
-        self._variance = quantile.var(-1).clamp_min(1e-30)
-        self._a = quantile.mean(-1) / self._variance.sqrt()
         self.doubt = torch.special.ndtr(self._a) * torch.special.ndtr(-self._a)
         self._pending = self._explained(
             [slopes.permute(2, 0, 1)[None] for slopes in pending_slopes]
         )
 
     def gains(self, slopes: list[Tensor]) -> Tensor:
-        """The `b x nx` further reductions of uncertainty, for each output's `b x q x nx x k` slopes."""
+        """The `b x nx` further gains, for each output's `b x q x nx x k` slopes."""
         gain = self._form.gaussian_gain
         before, after = (
             _saturated(self._pending),
@@ -85,6 +85,23 @@ class GaussianQuantile:
             (b * g).sum(-1).square().sum(1) for b, g in zip(slopes, self._gradient, strict=True)
         )
         return sum(parts) / self._variance
+
+
+def _fit_near_zero(quantile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A weighted line through the normal probability plot of `nx x paths` values, around zero.
+
+    Returns:
+        Each path's weight; and the mean, in standard deviations, and the variance of that line.
+    """
+    count = quantile.shape[-1]
+    scores = torch.special.ndtri((quantile.argsort(-1).argsort(-1).double() + 0.5) / count)
+    below = (quantile < 0).double().mean(-1, keepdim=True)
+    centre = torch.special.ndtri(below.clamp(0.5 / count, 1 - 0.5 / count))
+    weights = (-((scores - centre) / (1.8 * count**-0.2)).square() / 2).softmax(-1)
+    mean_score, mean = ((weights * v).sum(-1, keepdim=True) for v in (scores, quantile))
+    spread = weights * (scores - mean_score)
+    sd = ((spread * quantile).sum(-1) / (spread * scores).sum(-1)).clamp_min(1e-15)
+    return weights, (mean[:, 0] / sd - mean_score[:, 0]).clamp(-30, 30), sd.square()
 
 
 def _saturated(share: Tensor) -> Tensor:

@@ -157,5 +157,5 @@ def _score_run(run: _Run, strategy: Any, X: Tensor | None, folder: Path) -> list
             wrong & (sure | (p < 0.05)),
         ]
         figures = [float(values.double().mean()) for values in shares]
-        scores.append(Score(*run, initial + added, added, *figures, seconds / added))
+        scores.append(Score._make([*run, initial + added, added, *figures, seconds / added]))
     return scores

@@ -61,14 +61,10 @@ def is_behind(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def summary(scores: Sequence[Score]) -> str:
     """Markdown tables of median errors and of the default's probabilities."""
-    errors = [
-        "| Problem | Method | Runs | Median error at each checkpoint, % | Mean, % | Default's mean, % |",
-        "|---" * 6 + "|",
-    ]
-    honesty = [
-        "| Problem | Sure but outside Γ | Surprising errors | Sure share of Γ at the end | Step, s |",
-        "|---" * 5 + "|",
-    ]
+    errors = _header("Problem", "Method", "Runs", "Median error, %", "Mean, %", "Default's mean, %")
+    honesty = _header(
+        "Problem", "Sure but outside Γ", "Surprising errors", "Γ found surely", "Step, s"
+    )
     for (problem, _), of_problem in sorted(grouped(scores, "problem", "start").items()):
         methods = grouped(of_problem, "strategy", "surrogate")
         default = methods.get(("rbi", "default"), [])
@@ -98,6 +94,10 @@ def summary(scores: Sequence[Score]) -> str:
                 f"| {np.mean([score.step_seconds for score in final]):.2f} |"
             )
     return "\n".join([*errors, "", *honesty])
+
+
+def _header(*titles: str) -> list[str]:
+    return [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
 
 
 def _mean_errors(scores: Sequence[Score]) -> dict[tuple, float]:

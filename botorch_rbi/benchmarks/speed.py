@@ -40,8 +40,8 @@ def _report(what: str, seconds: float, unit: float, remark: str = "") -> None:
 
 @torch.no_grad()
 def _score_all(work: yardstick.Workload, **options: Any) -> torch.Tensor:
-    grid = {"design_points": work.designs, "scenarios": work.scenarios}
-    return qReliabilitySUR(work.model, work.problem, **grid, **options)(work.candidates[:, None])
+    options |= {"design_points": work.designs, "scenarios": work.scenarios}
+    return qReliabilitySUR(work.model, work.problem, **options)(work.candidates[:, None])
 
 
 def criterion(unit: float) -> None:

@@ -6,7 +6,7 @@ measured against.
 """
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -60,7 +60,8 @@ def plain_pass(work: Workload, num_paths: int = 100, num_fantasies: int = 10) ->
     """The expected reduction of ∫ p(1 - p) for each candidate of the workload."""
     grid = work.problem.points(work.designs, work.scenarios)
     nx, ns, _ = grid.shape
-    joint = work.model.posterior(torch.cat([grid.flatten(0, 1), work.candidates])).distribution
+    posterior: Any = work.model.posterior(torch.cat([grid.flatten(0, 1), work.candidates]))
+    joint = posterior.distribution
     covariance = joint.covariance_matrix
     covariance.diagonal().add_(1e-8 * covariance.diagonal().max())
     generator = torch.Generator().manual_seed(0)

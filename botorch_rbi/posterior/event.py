@@ -102,7 +102,7 @@ class LatentEvent:
         )
         return 1 - (1 - by_output).clamp_min(0).prod(0)
 
-    def _add_exact(self, model: SingleTaskGP) -> None:
+    def _add_exact(self, model: Any) -> None:
         limits = self.problem.limits[:, len(self.outputs) :][:, : model.num_outputs]
         latent = limits.to(self.device)
         for transform in _outcome_transforms(model):

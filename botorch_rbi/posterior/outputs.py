@@ -54,10 +54,12 @@ class GaussianOutput(ABC):
     Attributes:
         floor: The variance below which rounding error dominates.
         width: The number of array elements that one site costs.
+        shared_error: As for `Surrogate`; other models are taken at their word.
     """
 
     floor: float
     width: int
+    shared_error = 0.0
 
     @abstractmethod
     def sites(self, points: Tensor) -> Sites:
@@ -102,6 +104,7 @@ class ExactOutput(GaussianOutput):
             return (values[index] if values.ndim > event_dims else values).detach().double()
 
         self._model, self._index = model, index
+        self.shared_error = model.shared_error if isinstance(model, Surrogate) else 0.0
         self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
         self._mean = _frozen(model.mean_module)
         kernel = _frozen(model.covar_module)

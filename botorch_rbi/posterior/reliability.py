@@ -39,9 +39,15 @@ class ReliabilityPosterior:
         self._event = event
         self._sampler = ScenarioSampler(event, child_seed(seed, 0))
         self._pools: dict[int, Scenarios] = {}
-        white = normals(_NUM_PATHS, len(event.outputs) * _MOST_IN_DOUBT + 1, child_seed(seed, 1))
+        white = normals(
+            _NUM_PATHS, 1 + len(event.outputs) * (1 + _MOST_IN_DOUBT), child_seed(seed, 1)
+        )
         self._white_error = white[:, 0].to(event.device)
-        self._white = white[:, 1:].T.reshape(_MOST_IN_DOUBT, -1, _NUM_PATHS).to(event.device)
+        self._white = white[:, 1:].T.reshape(1 + _MOST_IN_DOUBT, -1, _NUM_PATHS).to(event.device)
+        widening = [
+            math.hypot(1, event.outputs[limit.output].shared_error) for limit in event.limits
+        ]
+        self._widening = self._white.new_tensor(widening)[:, None, None]
 
     @torch.no_grad()
     def summarise(self, designs: Tensor, fewest: int = 0, coverage: float | None = None) -> Summary:
@@ -76,6 +82,7 @@ class ReliabilityPosterior:
         event, allowed = self._event, self._event.problem.allowed_failure
         points = event.problem.points(designs, pool.values)
         margins = event.margins(points)
+        margins = Margins(margins.mean, margins.sd * self._widening)
         failure = event.failure_probability(margins)
         mean = failure @ pool.weights
         error = self._sampling_error(margins, pool)
@@ -125,10 +132,11 @@ class ReliabilityPosterior:
         """The `n x paths` weights of the scenarios that violate the event."""
         event = self._event
         in_doubt = open_scenarios(event, points, margins, pool.weights, _MOST_IN_DOUBT, 1e-5, 0.5)
-        k = in_doubt.weights.shape[1]
-        residuals = [
-            path_factor(output, output.sites(in_doubt.points)) @ self._white[:k, i]
-            for i, output in enumerate(event.outputs)
-        ]
+        residuals = []
+        for output, white in zip(event.outputs, self._white.unbind(1), strict=True):
+            sites = output.sites(in_doubt.points)
+            shared = output.shared_error * sites.variance.sqrt()[..., None]
+            factor = torch.cat([shared, path_factor(output, sites)], dim=-1)
+            residuals.append(factor @ white[: factor.shape[-1]])
         fails = path_margins(event, in_doubt.margins, residuals).amin(0) < 0
         return in_doubt.settled[:, None] + (in_doubt.weights[:, None] @ fails.double())[:, 0]

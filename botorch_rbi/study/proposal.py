@@ -107,7 +107,8 @@ def propose(
 def _best_apart(unit: Tensor, scores: Tensor, count: int, apart: float) -> list[int]:
     """Up to `count` useful points, best first, no two within `apart` in every input."""
     values, chance = scores
-    left, chosen = chance > 0, []
+    left = chance > 0
+    chosen: list[int] = []
     if left.any():
         # Gains are measured from zero, or from the lowest value if a criterion goes below that.
         merit = (values - values[left].min().clamp_max(0)) * chance

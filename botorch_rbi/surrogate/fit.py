@@ -26,6 +26,9 @@ MAX_POINTS = 4000
 _WARM_START_VERSION = 1
 # Hyperparameters are fitted to at most √(_FIT_WORK / d) of the points.
 _FIT_WORK = 600_000
+# A model whose structure and hyperparameters were tuned to its own data errs by more than it
+# expects to. This factor on the variances leaves the mean of an interpolant as it is.
+_INFLATION = 1.7
 
 
 def fit_surrogate(
@@ -102,10 +105,11 @@ def fit_output(
     noise = torch.full_like(y, math.nan) if noise is None else noise
     covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
     low, high = min(covered), max(covered)
-    columns = [part.cpu() for part in (box.to_unit(X), y, noise.nan_to_num(0.0), noise.isnan())]
-    data = Data(*columns, low, high if high > low else low + (abs(low) or 1.0))
+    top = high if high > low else low + (abs(low) or 1.0)
+    noise = noise.cpu()
+    data = Data(box.to_unit(X).cpu(), y.cpu(), noise.nan_to_num(0.0), noise.isnan(), low, top)
 
-    state = torch.cat([data.unit.flatten(), data.y, noise.cpu(), data.y.new_tensor(covered)])
+    state = torch.cat([data.unit.flatten(), data.y, noise, data.y.new_tensor(covered)])
     fingerprint = hashlib.sha256(state.numpy().tobytes()).hexdigest()[:16]
     if warm_start and (warm_start.get("version"), warm_start.get("inputs")) != (
         _WARM_START_VERSION,
@@ -143,9 +147,9 @@ def _kernel(structure: Structure, parameters: Parameters, d: int) -> SumKernel:
     return SumKernel(
         structure.family,
         parameters["joint_lengths"].exp().view(-1, d),
-        parameters["joint_variances"].exp(),
+        parameters["joint_variances"].exp() * _INFLATION,
         parameters.get("main_lengths", none).exp(),
-        parameters.get("main_variances", none).exp(),
+        parameters.get("main_variances", none).exp() * _INFLATION,
     )
 
 

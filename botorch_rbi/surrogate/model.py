@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from botorch.models import SingleTaskGP
 from botorch.models.transforms.input import InputTransform
 from botorch.models.utils.assorted import fantasize as fantasizing
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from botorch_rbi.box import Box
 from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, bent
-from botorch_rbi.surrogate.warp import Warp
+from botorch_rbi.surrogate.warp import LatentPosterior, Warp
 
 
 class KernelInputs(InputTransform):
@@ -40,11 +41,15 @@ class Surrogate(SingleTaskGP):
 
     Attributes:
         noise_variance: The variance of a new observation's noise, in physical units.
+        shared_error: The size, in posterior standard deviations, of an error that `SetEstimate`
+            adds to all scenarios of a design at once. It allows for a wrong choice of kernel,
+            whose errors do not average out over scenarios as the posterior's own do.
         warm_start: What a later fit can start from. It is plain JSON.
     """
 
     outcome_transform: Warp
     covar_module: SumKernel
+    shared_error = 0.35
 
     def __init__(
         self,
@@ -79,25 +84,29 @@ class Surrogate(SingleTaskGP):
 
     def latent_posterior(self, X: Tensor) -> GPyTorchPosterior:
         """The Gaussian posterior of the latent output at `... x q x d` physical points."""
-        return GPyTorchPosterior(self.eval()(self.transform_inputs(X)))
+        return LatentPosterior(self.eval()(self.transform_inputs(X)))
 
     def latent_noise(self, Z: Tensor) -> Tensor:
         """The latent noise variance of new observations with latent values `Z`."""
         return self._nugget + self.noise_variance * self.outcome_transform.slope(Z).square()
 
-    def condition_on_observations(self, X: Tensor, Y: Tensor, **kwargs: Any) -> "Surrogate":
+    def condition_on_observations(
+        self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
+    ) -> Any:
         """The model after observing `Y` at `X`, with its hyperparameters unchanged.
 
-        `noise` gives the observations' variances in physical units; by default they are the model's.
+        `noise` gives the observations' variances in physical units; by default, the model's.
         """
         X, Y = X.to(self.train_targets), Y.to(self.train_targets)
-        # `fantasize` passes on the likelihood's own noise, which is latent already.
-        if kwargs.get("noise") is None:
-            latent = self.to_latent(Y)
-            kwargs["noise"] = self.latent_noise(latent if self.noise_variance else X[..., :1] * 0)
-        elif fantasizing.off():
-            kwargs["noise"] = self._nugget + self.outcome_transform(Y, kwargs["noise"])[1]
+        if noise is None:
+            noise = (
+                self.latent_noise(self.to_latent(Y))
+                if self.noise_variance
+                else torch.full_like(X[..., :1], self._nugget)
+            )
+        elif fantasizing.off():  # `fantasize` passes the likelihood's noise, which is latent.
+            noise = self._nugget + noise * self.outcome_transform.slope(self.to_latent(Y)).square()
         if self.prediction_strategy is None:
             self.latent_posterior(X)
         with settings.min_fixed_noise(double_value=0.0):
-            return super().condition_on_observations(X, Y, **kwargs)
+            return super().condition_on_observations(X, Y, noise=noise, **kwargs)

@@ -16,8 +16,9 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "joint_terms": (1, 2),
     "noisy": (False, True),
 }
-# In nats. Simulators are mostly deterministic, and detail that is not resolved yet looks like noise.
-_NOISE_PENALTY = 5.0
+# Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
+# looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
+_PENALTIES = {"noisy": 5.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _REMEMBERED = 3, 12
 
@@ -38,7 +39,8 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
 
     def attempt(structure: Structure, start: Parameters, max_steps: int) -> None:
         mode = find_mode(structure, data, start, max_steps)
-        mode = mode._replace(evidence=mode.evidence - _NOISE_PENALTY * structure.noisy)
+        penalty = sum(nats * getattr(structure, name) for name, nats in _PENALTIES.items())
+        mode = mode._replace(evidence=mode.evidence - penalty)
         if structure not in modes or mode.evidence > modes[structure].evidence:
             modes[structure] = mode
 

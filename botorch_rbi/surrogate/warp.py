@@ -2,8 +2,17 @@
 
 import torch
 from botorch.models.transforms.outcome import OutcomeTransform
-from botorch.posteriors import Posterior, TransformedPosterior
+from botorch.posteriors import GPyTorchPosterior, Posterior, TransformedPosterior
 from torch import Tensor
+
+
+class LatentPosterior(GPyTorchPosterior):
+    """A Gaussian whose variance may be zero, as an interpolant's is, with no floor or warning."""
+
+    @property
+    def variance(self) -> Tensor:
+        covariance = self.distribution.lazy_covariance_matrix
+        return covariance.diagonal(dim1=-1, dim2=-2).clamp_min(0)[..., None]
 
 
 class Warp(OutcomeTransform):
@@ -48,8 +57,9 @@ class Warp(OutcomeTransform):
 
     def untransform_posterior(self, posterior: Posterior, X: Tensor | None = None) -> Posterior:
         """The posterior in physical units, with its exact mean and variance."""
+        assert isinstance(posterior, GPyTorchPosterior)
         return TransformedPosterior(
-            posterior,
+            LatentPosterior(posterior.distribution),
             sample_transform=lambda Z: self.untransform(Z)[0],
             mean_transform=lambda mean, variance: self._moments(mean, variance)[0],
             variance_transform=lambda mean, variance: self._moments(mean, variance)[1],
