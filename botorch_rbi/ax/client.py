@@ -101,17 +101,12 @@ class _Search(Acquisition):
 
     def optimize(self, n: int, search_space_digest: Any, *args: Any, **options: Any) -> Any:
         criterion: Any = self.acqf
+        problem, bounds = criterion.problem, search_space_digest.bounds
         restrictions = ("fixed_features", "inequality_constraints", "equality_constraints")
-        bounds = torch.tensor(search_space_digest.bounds, dtype=torch.double).T
-        if (
-            n > 1
-            or any(map(options.get, restrictions))
-            or not bounds.equal(criterion.problem.bounds)
-        ):
+        is_whole_box = [list(ends) for ends in bounds] == problem.bounds.T.tolist()
+        if n > 1 or args or any(map(options.get, restrictions)) or not is_whole_box:
             return super().optimize(n, search_space_digest, *args, **options)
         taken = torch.cat([X for X in (*self.surrogate.Xs, self.X_pending) if X is not None])
         seed = child_seed(criterion.seed, len(taken))
-        point = propose(
-            lambda *_, **__: criterion, self._model, criterion.problem, taken, None, seed
-        )
+        point = propose(lambda *_, **__: criterion, self._model, problem, taken, None, seed)
         return point[None], self.evaluate(point[None, None]), point.new_ones(1)

@@ -88,7 +88,8 @@ def add_legend(axes: Any, handles: Sequence[Artist], title: str = "") -> None:
     style |= {"columnspacing": 1.2, "handletextpad": 0.5}
     if isinstance(axes, Axes):
         below = 4.1 + 1.4 * axes.get_xlabel().count("\n")
-        style["ncols"] = 2 if len(handles) == 4 else 3
+        is_narrow = axes.bbox.width < 3.2 * axes.figure.dpi
+        style["ncols"] = 2 if is_narrow or len(handles) == 4 else 3
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=below, **style)
         if title:
             axes.set_title(label(title, 70), fontsize="medium")
