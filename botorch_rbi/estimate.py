@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -47,6 +46,8 @@ class SetEstimate:
         self._seed = check_count(seed, "seed", least=0)
         event = LatentEvent(model, problem, posterior_transform)
         self._posterior = ReliabilityPosterior(event, child_seed(seed, 0))
+        self._uniforms = uniforms(_NUM_DESIGNS, len(problem.design_box), child_seed(seed, 1))
+        self._surveyed = torch.empty(0, dtype=torch.double, device=event.device)
 
     def probability(self, x: Any) -> Tensor:
         """The posterior probability that each design is reliable."""
@@ -70,11 +71,11 @@ class SetEstimate:
 
     def volume(self) -> Tensor:
         """The share of the design box that the best guess of Γ fills."""
-        return (self._survey[1] >= 0.5).double().mean()
+        return (self._survey() >= 0.5).double().mean()
 
     def volume_interval(self, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
         """A cautious interval for the volume of Γ: all designs are taken to err together."""
-        tail, p = (1 - _checked(confidence)) / 2, self._survey[1]
+        tail, p = (1 - _checked(confidence)) / 2, self._survey()
         low, high = (p >= 1 - tail).double().mean(), (p > tail).double().mean()
         # The volumes are themselves counted on Sobol designs.
         volume, dim = self.volume(), len(self.problem.design_box)
@@ -83,8 +84,14 @@ class SetEstimate:
 
     def expected_error(self) -> Tensor:
         """The share of the design box that the best guess is expected to misclassify."""
-        p = self._survey[1]
-        return torch.minimum(p, 1 - p).mean()
+        # A large error shows on few designs: stop at a standard error of about a tenth.
+        count = 256
+        while True:
+            p = self._survey(count)
+            errors = torch.minimum(p, 1 - p)
+            if errors.sum() >= 20 or count == _NUM_DESIGNS:
+                return errors.mean()
+            count *= 2
 
     def minimize(self, cost: Callable[..., Any], confidence: float = 0.95) -> Tensor | None:
         """The cheapest design that is reliable with probability `confidence`, or None if none is.
@@ -96,7 +103,7 @@ class SetEstimate:
         """
         least, box = _checked(confidence), self.problem.design_box
         costs = self._batched(cost)
-        unit, p = self._survey[0], self._survey[1].cpu()
+        unit, p = self._uniforms, self._survey().cpu()
         price = costs(box.from_uniform(unit))
         radius = 2 * _NUM_DESIGNS ** (-1 / len(box))
         for step in range(12):
@@ -119,13 +126,15 @@ class SetEstimate:
             return None
         return box.from_uniform(unit[torch.where(p >= least, price, torch.inf).argmin()])
 
-    @cached_property
-    def _survey(self) -> tuple[Tensor, Tensor]:
-        """Sobol designs, as uniform numbers, and their probabilities."""
-        box = self.problem.design_box
-        unit = uniforms(_NUM_DESIGNS, len(box), child_seed(self._seed, 1))
-        designs, repeats = box.from_uniform(unit).unique(dim=0, return_inverse=True)
-        return unit, self.probability(designs)[repeats]
+    def _survey(self, count: int = _NUM_DESIGNS) -> Tensor:
+        """The probabilities of the first `count` Sobol designs, each computed once."""
+        if count > len(self._surveyed):
+            fresh = self.problem.design_box.from_uniform(
+                self._uniforms[len(self._surveyed) : count]
+            )
+            designs, repeats = fresh.unique(dim=0, return_inverse=True)
+            self._surveyed = torch.cat([self._surveyed, self.probability(designs)[repeats]])
+        return self._surveyed[:count]
 
     def _designs(self, x: Any) -> Tensor:
         return as_rows(x, self.problem.design_names, "x").detach()

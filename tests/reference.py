@@ -73,7 +73,7 @@ def rbi_gain(models, problem, designs, scenarios, batches, noise=0.0, num_paths=
     return gains
 
 
-def bect_gain(models, problem, designs, scenarios, batches, num_paths=2000):
+def bect_gain(models, problem, designs, scenarios, batches, num_paths):
     points = torch.cat([points_of(design, scenarios) for design in designs])
     gains = []
     for batch in batches:

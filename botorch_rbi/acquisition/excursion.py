@@ -61,6 +61,12 @@ class qExcursionSUR(Criterion):
         self._num_sites = len(self._points)
         self.set_X_pending(X_pending)
 
+    @property
+    def uncertainty(self) -> float:
+        """∫∫ p(1 - p) dx dP(s), before any pending point is observed."""
+        p = torch.stack(self._holds).prod(0)
+        return float(self._weights @ (p * (1 - p)))
+
     def promising_points(self) -> Tensor:
         """Points at which a search for the maximum should start."""
         return self._points

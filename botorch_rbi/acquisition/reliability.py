@@ -87,6 +87,11 @@ class qReliabilitySUR(Criterion):
 
         return self._in_chunks(approximate, X)
 
+    @property
+    def uncertainty(self) -> float:
+        """Roughly ∫ p(1 - p) dx, before any pending point is observed."""
+        return float(self._weights @ self._stand_in.doubt)
+
     def promising_points(self) -> Tensor:
         """Points at which a search for the maximum should start: those that decide designs."""
         stake = (self._weights * self._stand_in.doubt)[:, None] * self._stand_in.deciding

@@ -22,6 +22,8 @@ _NUM_SPREAD, _NUM_CENTRES, _NUM_LOCAL, _NUM_FINALISTS = 256, 8, 128, 24
 _RADII = (0.2, 0.08, 0.03)
 # Points closer than this in the unit cube are the same point.
 _SAME = 1e-5
+# With less uncertainty than this left, every other call tests the model where it has no data.
+_SETTLED = 5e-5
 
 
 class RandomChoice(AcquisitionFunction):
@@ -63,7 +65,8 @@ def propose(
 
     The search needs no gradients, so it serves discrete inputs and any strategy. An acquisition
     function may offer `promising_points()` to start from, and `screen(X)`, a quick approximation
-    that guides the search; its own values then choose among the finalists.
+    that guides the search; its own values then choose among the finalists. If its `uncertainty`
+    says that the model sees nothing left to learn, the search also explores.
     """
     criterion: Any = strategy(model, problem, X_pending=X_pending, seed=child_seed(seed, 0))
     box, screen = problem.box, getattr(criterion, "screen", None)
@@ -78,6 +81,18 @@ def propose(
         return torch.stack([values, chance * (useful & (chance >= 0.5))])
 
     spread = box.from_uniform(uniforms(_NUM_SPREAD, len(box), child_seed(seed, 1))).to(taken)
+
+    def room(X: Tensor) -> Tensor:
+        # A part of the set is found by any scenario of its designs, so those count twice.
+        unit, dx = box.to_unit(X[:, 0]), len(problem.design_names)
+        return torch.cdist(unit, known).amin(-1) * torch.cdist(unit[:, :dx], known[:, :dx]).amin(
+            -1
+        ).add(0.01)
+
+    if getattr(criterion, "uncertainty", 1.0) < _SETTLED and len(taken) % 2:
+        emptiest = _best_apart(box.to_unit(spread), score(room, spread), 1, 0.0)
+        if emptiest:
+            return spread[emptiest[0]]
     if hasattr(criterion, "promising_points"):
         start = box.from_unit(box.to_unit(criterion.promising_points().to(taken)))
     else:

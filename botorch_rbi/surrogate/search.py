@@ -18,7 +18,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
 # looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
-_PENALTIES = {"noisy": 5.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
+_PENALTIES = {"noisy": 3.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _REMEMBERED = 3, 12
 
@@ -47,28 +47,37 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
     def best() -> Structure:
         return max(modes, key=lambda structure: modes[structure].evidence)
 
-    smooth = (*_nearly_polynomial(data.unit.shape[1]), _COLD_STEPS)
+    def fresh_starts(leader: Structure) -> list[tuple[Structure, Parameters, int]]:
+        # A rough kernel hides both a smooth response under noise and a nearly polynomial one.
+        smooth_with_noise = leader._replace(
+            family="rbf", joint_terms=1, noisy=bool(data.unknown.any())
+        )
+        starts = [(leader, {}), _nearly_polynomial(data.unit.shape[1]), (smooth_with_noise, {})]
+        return [(structure, start, _COLD_STEPS) for structure, start in starts]
+
     memory = {s: parameters for s, parameters in memory.items() if _allowed(s, data)}
     if memory:
         attempt(*next(iter(memory.items())), _WARM_STEPS)
     if memory and num_new <= 4 and modes[best()].evidence > -torch.inf:
         leader = best()
-        rivals = [
+        near = [
             (s, memory.get(s, modes[leader].parameters), _RIVAL_STEPS)
             for s in _neighbours(leader, data, *_CHOICES)
         ]
-        # Fresh starts escape from local modes.
-        rivals[::] = [(leader, {}, _COLD_STEPS), *rivals[:4], smooth, *rivals[4:], smooth]
+        fresh = fresh_starts(leader)
+        rivals = [*fresh, *near[:4], fresh[1], *near[4:]]
         for i in range(_RIVALS_PER_POINT * (turn - num_new), _RIVALS_PER_POINT * turn):
             attempt(*rivals[i % len(rivals)])
     else:
         attempt(Structure(), {}, _COLD_STEPS)
-        attempt(*smooth)
-        for choice in 2 * [*_CHOICES]:
-            leader = best()
-            for rival in _neighbours(leader, data, choice):
-                if rival not in modes:
-                    attempt(rival, modes[leader].parameters, _COLD_STEPS)
+        for second_round in False, True:
+            for start in fresh_starts(best())[1 + second_round :]:
+                attempt(*start)
+            for choice in _CHOICES:
+                leader = best()
+                for rival in _neighbours(leader, data, choice):
+                    if rival not in modes:
+                        attempt(rival, modes[leader].parameters, _COLD_STEPS)
     ranked = sorted(modes, key=lambda structure: -modes[structure].evidence)
     found = {structure: modes[structure].parameters for structure in ranked}
     return {s: found.get(s) or memory[s] for s in [*(found | memory)][:_REMEMBERED]}

@@ -63,8 +63,10 @@ def test_each_gaussian_gain_matches_quadrature(form, a, r):
 def test_bects_formula_matches_monte_carlo(event, q):
     models, problem = [stock_gp(wave), stock_gp(slope)][: len(event)], unit_problem(event)
     batches = CANDIDATES[:4].view(-1, q, 2)
-    expected = reference.bect_gain(models, problem, *GRID.values(), batches)
-    values = qExcursionSUR(ModelListGP(*models), problem, **GRID)(batches)
+    expected = reference.bect_gain(
+        models, problem, *GRID.values(), batches, 12_000 if q * len(event) == 1 else 2000
+    )
+    values = qExcursionSUR(ModelListGP(*models), problem, observation_noise=False, **GRID)(batches)
     torch.testing.assert_close(values, expected, rtol=0, atol=0.04 * float(expected.max()))
 
 

@@ -123,10 +123,12 @@ def test_a_scalarising_transform_gives_the_criterion_of_the_combined_output():
 def test_its_own_designs_and_scenarios_integrate_like_a_dense_grid(n):
     model, problem, candidates = stock_gp(n=n), unit_problem(), uniforms(32, 2, seed=2)[:, None]
     dense = qReliabilitySUR(
-        model, problem, design_points=grid(300), scenarios=grid(100), num_paths=300
+        model, problem, design_points=grid(200), scenarios=grid(100), num_paths=600
     )
     expected = dense(candidates)
-    values = torch.stack([qReliabilitySUR(model, problem, seed=s)(candidates) for s in range(4)])
+    values = torch.stack(
+        [qReliabilitySUR(model, problem, num_paths=400, seed=s)(candidates) for s in range(3)]
+    )
     torch.testing.assert_close(values.mean(0), expected, rtol=0, atol=0.2 * float(expected.max()))
 
 

@@ -43,7 +43,7 @@ def test_each_baseline_learns_an_easy_set(strategy):
 
 
 @pytest.mark.parametrize(
-    "law", [stats.cauchy(0, 0.1), stats.lognorm(2, scale=0.04), stats.binom(3, 0.2)]
+    "law", [stats.cauchy(0, 0.1), stats.lognorm(2, scale=0.04), stats.binom(3, 0.1)]
 )
 def test_heavy_tailed_and_discrete_inputs_are_learned(law):
     study = learned(law, lambda x, s: x - math.atan(s), 20)

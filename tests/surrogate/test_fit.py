@@ -13,7 +13,7 @@ from botorch_rbi.surrogate.fit import warm_start_of
 from tests.models import fitted, unit_problem, wave
 
 X, TEST = uniforms(40, 2, seed=0), uniforms(64, 2, seed=1)
-NOISE = torch.randn(40, 1, dtype=torch.double, generator=torch.Generator().manual_seed(0))
+NOISE = torch.randn(64, 1, dtype=torch.double, generator=torch.Generator().manual_seed(0))
 
 
 def chosen(model):
@@ -60,10 +60,10 @@ def test_units_change_nothing(scale, shift):
 
 @pytest.mark.parametrize("known", [False, True])
 def test_noise_is_noticed_and_smoothed_away(known):
-    Y = wave(X) + 0.1 * NOISE
-    model = fit_surrogate(X, Y, unit_problem(), Yvar=torch.full_like(Y, 0.01) if known else None)
-    assert model.noise_variance**0.5 == pytest.approx(0.1, rel=0.4)
-    assert (model.posterior(X).mean - wave(X)).std() < 0.85 * (Y - wave(X)).std()
+    Y = wave(TEST) + 0.1 * NOISE
+    model = fit_surrogate(TEST, Y, unit_problem(), Yvar=torch.full_like(Y, 0.01) if known else None)
+    assert model.noise_variance**0.5 == pytest.approx(0.1, rel=0.3)
+    assert (model.posterior(TEST).mean - wave(TEST)).std() < 0.8 * (Y - wave(TEST)).std()
 
 
 @pytest.mark.parametrize(
