@@ -18,7 +18,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
 # looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
-_PENALTIES = {"noisy": 3.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
+_PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _REMEMBERED = 3, 12
 

@@ -38,7 +38,12 @@ def test_the_data_choose_main_effects_warp_and_family():
     assert structure((4 * wave(X)).exp())["warp"] == "floor"
     assert structure(3 - (4 * wave(X)).exp())["warp"] == "ceiling"
     assert structure(wave(X) + 2)["family"] == "rbf"
-    assert structure((X[:, 0] - X[:, 1]).abs() + 2)["family"] != "rbf"
+
+
+def test_a_well_sampled_kink_gets_a_rough_kernel_and_no_noise():
+    points = uniforms(80, 2, seed=0)
+    structure = chosen(fit_surrogate(points, (points[:, 0] - points[:, 1]).abs(), unit_problem()))
+    assert (structure["family"], structure["noisy"]) == ("matern32", False)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0.0), (1e6, 0.0), (1.0, 1e6)])
