@@ -34,11 +34,12 @@ def run_with_kills(
     path: Path,
     kills: int,
     longest_life: float,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Runs the study at `path` to its end, in processes that get SIGKILL at random moments.
 
     Returns:
-        How many kills hit a running study, and how many committed results went missing.
+        How many kills hit a running study, how many committed results went missing, and how many
+        rows the study had after the last kill.
     """
 
     def run() -> None:
@@ -61,7 +62,7 @@ def run_with_kills(
             if database.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
                 raise RuntimeError(f"A kill damaged {path}.")
     run()
-    return hits, lost
+    return hits, lost, len(survivors)
 
 
 def kills(_: argparse.Namespace) -> None:
@@ -72,13 +73,12 @@ def kills(_: argparse.Namespace) -> None:
     life = 1.5 * (time.perf_counter() - start) / budget
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "study.db")
-        hits, lost = run_with_kills(
+        hits, lost, reached = run_with_kills(
             lambda path: Study(known.problem, storage=path), known.simulator, budget, path, 50, life
         )
         resumed = Study(known.problem, storage=path)
-        print(
-            f"{hits} kills, {lost} results lost, {len(resumed.rows)} rows for a budget of {budget}"
-        )
+        print(f"{hits} kills up to row {reached}, {lost} results lost")
+        print(f"{len(resumed.rows)} rows for a budget of {budget}")
         print(f"the same points as without kills: {torch.equal(resumed.X, unbroken.X)}")
 
 

@@ -76,6 +76,11 @@ class Planner:
         """The reliable set, which leaves out what rests on regions where the simulator fails."""
         return SetEstimate(self.model(rows), self._where_it_runs(rows), seed=self.seed)
 
+    def without_hindsight(self) -> "Planner":
+        """A planner for earlier rows, which knows no warm start from later ones."""
+        empty = Store(None, self.problem.input_names, self.problem.output_names)
+        return Planner(self.problem, empty, self._strategy, self._surrogate, self.seed)
+
     def is_past_initial_design(self, rows: Sequence[Row]) -> bool:
         """Whether the next point would be the strategy's."""
         taken = self.points(rows, "done", "failed", "pending")

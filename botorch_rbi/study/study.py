@@ -111,9 +111,16 @@ class Study:
         """The surrogate of the successful evaluations, in the problem's units."""
         return self._planner.model(self.rows)
 
-    def estimate(self) -> SetEstimate:
-        """The reliable set as now known. Where the simulator fails, the event is violated."""
-        return self._planner.estimate(self.rows)
+    def estimate(self, calls: int | None = None) -> SetEstimate:
+        """The reliable set as now known. Where the simulator fails, the event is violated.
+
+        Args:
+            calls: Use only so many of the first results and failures, to see how the study went.
+        """
+        finished = select(self.rows, "done", "failed")
+        if calls is None or check_count(calls, "calls") >= len(finished):
+            return self._planner.estimate(finished)
+        return self._planner.without_hindsight().estimate(finished[:calls])
 
     def ask(self, q: int = 1) -> Tensor:
         """The next `q x d` points, which stay pending until they are told or retracted."""

@@ -159,6 +159,13 @@ def test_a_study_without_results_says_why_it_has_no_estimate(problem):
         Study(problem).estimate()
 
 
+def test_an_earlier_estimate_knows_nothing_of_later_calls(problem):
+    study, earlier = Study(problem).run(wavy, 10, progress=False), Study(problem)
+    earlier.tell(study.X[:6], study.Y[:6])
+    x = torch.linspace(0, 2, 9)
+    assert torch.equal(study.estimate(calls=6).reliability(x), earlier.estimate().reliability(x))
+
+
 def test_a_retracted_row_leaves_the_model_and_the_budget(problem):
     study = started(problem)
     study.tell([[1.5, 1.0]], [-7.0])
