@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from copy import copy
 from numbers import Real
 from typing import Any
 
@@ -125,6 +126,16 @@ class SetEstimate:
         if not (p >= least).any():
             return None
         return box.from_uniform(unit[torch.where(p >= least, price, torch.inf).argmin()])
+
+    def coarse(self) -> "SetEstimate":
+        """A copy that spends at most about 1,000 scenarios on a design, as a picture needs.
+
+        The sampling error that remains widens the band of intermediate probabilities.
+        """
+        twin = copy(self)
+        twin._posterior = copy(self._posterior)
+        twin._posterior.most_scenarios = _SCENARIOS_FOR_TAU
+        return twin
 
     def _survey(self, count: int = _NUM_DESIGNS) -> Tensor:
         """The probabilities of the first `count` Sobol designs, each computed once."""

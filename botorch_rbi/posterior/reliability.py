@@ -17,7 +17,7 @@ from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margin
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
 from botorch_rbi.sampling import child_seed, normals
 
-_MOST_SCENARIOS, _MOST_IN_DOUBT, _NUM_PATHS = 2**16, 48, 512
+_MOST_IN_DOUBT, _NUM_PATHS = 48, 512
 # A design is certain if it keeps its class when all margins, and the sampling error, move by this
 # many standard deviations.
 _CERTAIN = 3.5
@@ -34,6 +34,8 @@ class Summary(NamedTuple):
 
 class ReliabilityPosterior:
     """Summarises τ(x). A design's result depends on the seed, and not on the other designs."""
+
+    most_scenarios = 2**16
 
     def __init__(self, event: LatentEvent, seed: int) -> None:
         self._event = event
@@ -64,7 +66,7 @@ class ReliabilityPosterior:
         while len(waiting):
             if count not in self._pools:
                 self._pools[count] = self._sampler.draw(count)
-            pool, last = self._pools[count], 4 * count > _MOST_SCENARIOS
+            pool, last = self._pools[count], 4 * count > self.most_scenarios
             again = torch.zeros_like(waiting, dtype=torch.bool)
             size = chunk_size(len(pool.values), designs.device)
             for start in range(0, len(waiting), size):
