@@ -157,18 +157,16 @@ def _weighted_residuals(
 ) -> WeightedResiduals:
     weighted = WeightedResiduals(run.observed, _replicates(run, best, fresh), run.generator)
     count = min(len(fresh), len(population.scores) // 10)
-    groups = [
-        _usable(run.evaluate(population.scores[i::count], weighted.summarize, fresh[i]))
-        for i in range(count)
-    ]
-    weighted.focus(groups, len(run.priors))
+    shuffled = population.scores[torch.randperm(len(population.scores), generator=run.generator)]
+    groups = run.evaluate(shuffled, weighted.summarize, *fresh[:count]).tensor_split(count)
+    weighted.focus([_usable(group) for group in groups], len(run.priors))
     return weighted
 
 
 def _replicates(run: Run, best: Tensor, fresh: list[Tensor]) -> Tensor:
     """Independent simulations at the best of the ranked parameter sets that seldom fails."""
     for scores in best[:NUM_CANDIDATES].split(1):
-        replicates = _usable(torch.cat([run.evaluate(scores, torch.clone, u) for u in fresh]))
+        replicates = _usable(run.evaluate(scores.expand(len(fresh), -1), torch.clone, *fresh))
         if len(replicates) >= 2:
             return replicates
     raise RuntimeError("Where the model fits best, too many simulated rows are NaN or infinite.")

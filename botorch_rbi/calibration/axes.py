@@ -22,7 +22,7 @@ def centre_and_scale(sample: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def standardize(sample: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
-    return ((sample - centre) / scale).clamp(-LARGEST, LARGEST)
+    return (sample - centre).div_(scale).clamp_(-LARGEST, LARGEST)
 
 
 def principal_axes(standardized: Tensor) -> Tensor:

@@ -51,37 +51,42 @@ class Cells(nn.Module):
 
     def standardize(self, sample: Tensor) -> Tensor:
         """The `... x N x m` sample as `... x m x N` values without units."""
-        return standardize(sample.mT.contiguous(), self.centre.mT, self.scale.mT)
+        return standardize(sample.detach().mT.contiguous(), self.centre.mT, self.scale.mT)
 
-    def project(self, sample: Tensor) -> Tensor:
-        """The `... x N x m` sample as `... x r x N` positions on the axes."""
-        return self.axes @ self.standardize(sample)
+    def project(self, sample: Tensor, quick: bool = False) -> Tensor:
+        """The `... x N x m` sample as `... x r x N` positions on the axes.
+
+        `quick` gives them in single precision, which is ample for a sampler and twice as fast.
+        """
+        positions = self.axes @ self.standardize(sample)
+        return positions.float().clamp_(-1e25, 1e25) if quick else positions
 
     def count(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """The `... x r x K` shares of the knots, and the `... x r x r` correlations of the axes.
 
         Correlations are those of the positions measured in knots, which outliers cannot sway.
+        The counting is done in the precision of `positions`.
         """
-        num_knots, size = self.knots.shape[-1], positions.shape[-1]
+        knots, size = self.knots.to(positions), positions.shape[-1]
         # For so few knots, vectorised comparisons are four times as fast as `searchsorted`.
         passed, beyond = torch.zeros_like(positions), torch.empty_like(positions)
-        for knot in self.knots[..., 1:-1, None].unbind(-2):
-            passed += torch.gt(positions.detach(), knot, out=beyond)
+        for knot in knots[..., 1:-1, None].unbind(-2):
+            passed += torch.gt(positions, knot, out=beyond)
         cell, shape = passed.long(), (*positions.shape[:-1], -1)
-        start = self.knots.expand(shape).gather(-1, cell)
-        width = self.knots.diff().clamp_min(1e-300).expand(shape).gather(-1, cell)
-        fraction = ((positions - start) / width).clamp(0, 1)
+        fraction = positions - torch.gather(knots.expand(shape), -1, cell, out=beyond)
+        widths = self.knots.diff().clamp_min(1e-30).to(positions).expand(shape)
+        fraction.div_(torch.gather(widths, -1, cell, out=beyond)).clamp_(0, 1)
 
-        empty = positions.new_zeros(*positions.shape[:-1], num_knots)
-        handed_on = empty.scatter_add(-1, cell, fraction)
+        empty = positions.new_zeros(*positions.shape[:-1], knots.shape[-1])
+        handed_on = empty.scatter_add(-1, cell, fraction).double()
         arrived = empty.scatter_add(-1, cell, positions.new_ones(()).expand_as(positions))
         shares = (arrived - handed_on + handed_on.roll(1, -1)).clamp_min(0) / size
 
         place = passed.add_(fraction)
-        place = place - place.mean(-1, keepdim=True)
-        covariance = place @ place.mT / size
+        place -= place.mean(-1, keepdim=True)
+        covariance = (place @ place.mT).double() / size
         # The ridge leaves an axis without spread uncorrelated with the others.
-        covariance = covariance + 1e-3 * torch.eye(place.shape[-2]).to(place)
+        covariance.diagonal(dim1=-2, dim2=-1).add_(1e-3)
         sd = covariance.diagonal(dim1=-2, dim2=-1).sqrt().unsqueeze(-1)
         return shares, covariance / sd / sd.mT
 

@@ -1,5 +1,7 @@
 """The check of fit: does any parameter value reproduce the observations?"""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -20,10 +22,11 @@ def fit_p_value(
         pool: Many more rows, simulated independently at that best one.
         generator: The source for resampling.
     """
-    least = in_chunks(AlongAxes(observed, independent=True), candidates).min()
+    distance_from = partial(AlongAxes, independent=True, quick=True)
+    least = in_chunks(distance_from(observed), candidates).min()
     data_sets = resample(pool, NUM_DATA_SETS, len(observed), generator)
     distances = in_chunks(
-        lambda sets, simulated: AlongAxes(sets, independent=True)(simulated[0]),
+        lambda sets, simulated: distance_from(sets)(simulated[0]),
         data_sets,
         candidates[:1].expand(NUM_DATA_SETS, -1, -1),
     )

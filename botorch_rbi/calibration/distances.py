@@ -91,15 +91,15 @@ class BhattacharyyaDistance(nn.Module):
 
 
 class AlongAxes(nn.Module):
-    """The default distance from checked `observed` values. `independent` is passed to `Cells`."""
+    """The default distance from checked `observed` values. See `Cells` for the options."""
 
     shares: Tensor
     correlation: Tensor
     overshoot: Tensor
 
-    def __init__(self, observed: Tensor, independent: bool = False) -> None:
+    def __init__(self, observed: Tensor, independent: bool = False, quick: bool = False) -> None:
         super().__init__()
-        self.size = observed.shape[-2]
+        self.size, self.quick = observed.shape[-2], quick
         self.cells = Cells(observed, self.size, fineness=1.5, independent=independent)
         shares, correlation, overshoot = self._describe(observed)
         self.register_buffer("shares", shares)
@@ -115,7 +115,8 @@ class AlongAxes(nn.Module):
         return marginal + _shape_distance(self.correlation, correlation).relu() + out_of_range
 
     def _describe(self, sample: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        positions, knots = self.cells.project(sample), self.cells.knots
+        positions = self.cells.project(sample, self.quick)
+        knots = self.cells.knots.to(positions)
         shares, correlation = self.cells.count(positions)
         num_axes, num_features = self.cells.axes.shape[-2:]
         # Shrinking keeps the matrices regular, and discounts them where the rows are few.
@@ -243,8 +244,8 @@ def _as_simulations(simulated: Any, observed: Tensor, names: list[Any] | None) -
 
 def _overshoot(positions: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:
     """The mean of log(1 + how far a position lies outside the range, in quarters of the range)."""
-    quarter = (high - low) / 4 + 1e-30
-    return ((positions - (low + high) / 2).abs() / quarter - 1).clamp_min(1).log().mean(-1)
+    offsets, quarter = (positions - (low + high) / 2).abs_(), (high - low) / 4 + 1e-12
+    return offsets.div_(quarter).sub_(1).clamp_min_(1).log_().mean(-1).double()
 
 
 def _moments(sample: Tensor) -> tuple[Tensor, Tensor]:

@@ -69,10 +69,11 @@ def natural_frequencies(stiffness: Tensor) -> Tensor:
     mean = (a + b + c) / 3
     a, b, c = a - mean, b - mean, c - mean
     radius = ((a * a + b * b + c * c + 2 * (ab**2 + ac**2 + bc**2)) / 6).sqrt()
-    determinant = a * b * c - a * bc**2 - b * ac**2 - c * ab**2 + 2 * ab * ac * bc
+    determinant = a * (b * c - bc**2) - b * ac**2 - c * ab**2 + 2 * ab * ac * bc
     angle = (determinant / (2 * radius**3)).clamp(-1, 1).acos() / 3
-    roots = [mean + 2 * radius * (angle + turn * 2 * math.pi / 3).cos() for turn in (1, 2, 0)]
-    return torch.stack(roots, dim=-1).sqrt() / (2 * math.pi)
+    along, across = radius * angle.cos(), 3**0.5 * radius * angle.sin()
+    roots = torch.stack([mean - along - across, mean - along + across, mean + 2 * along])
+    return roots.sqrt_().div_(2 * math.pi).movedim(0, -1)
 
 
 def nasa_2014(response: Callable[[Tensor], Any]) -> Example:

@@ -83,7 +83,8 @@ class _IndependentInputs:
             else:
                 column = _scipy_quantiles(family, levels, *values)
             columns.append(column.expand(len(theta), -1))
-        return torch.stack(columns, dim=-1)
+        # Whole columns stay together in memory, which is how a response reads them.
+        return torch.stack(columns).movedim(0, -1)
 
 
 def _check(name: str, specification: Any, parameters: list[str]) -> None:

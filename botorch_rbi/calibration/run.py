@@ -105,15 +105,17 @@ class Run:
         return normals(count, len(self.priors), self.next_seed()).to(self.observed.device)
 
     def evaluate(
-        self, scores: Tensor, statistic: Callable[[Tensor], Tensor], u: Tensor | None = None
+        self, scores: Tensor, statistic: Callable[[Tensor], Tensor], *us: Tensor
     ) -> Tensor:
         """`statistic` of the `b x N x m` simulations at each parameter set; NaN where they fail.
+
+        The parameter sets are split evenly among the uniforms `us`, by default the common ones.
 
         Raises:
             CapReached: Before any call is made, if they do not all fit under the cap.
         """
-        u = self.common_uniforms if u is None else u
-        needed = self.num_calls + len(scores) * len(u)
+        us = us or (self.common_uniforms,)
+        needed = self.num_calls + len(scores) * len(us[0])
         if self.max_calls is not None and needed > self.max_calls:
             if self.num_calls == 0:
                 raise ValueError(
@@ -123,14 +125,15 @@ class Run:
                 )
             raise CapReached(f"the run was stopped by `max_calls` = {self.max_calls:,}")
         self._bar.total = max(self._bar.total, needed)
-        theta, values = self.priors.from_normal(scores), []
-        while len(theta):
-            # Chunks start small, so that a slow simulator soon shows how long it will take.
-            size = max(1, min(self.num_calls, CHUNK_ROWS) // len(u))
-            simulated, usable = self._simulate(theta[:size], u)
-            value = statistic(simulated)
-            values.append(value.where(usable.view(-1, *[1] * (value.ndim - 1)), torch.nan))
-            theta = theta[size:]
+        values = []
+        for theta, u in zip(self.priors.from_normal(scores).tensor_split(len(us)), us, strict=True):
+            while len(theta):
+                # Chunks start small, so that a slow simulator soon shows how long it will take.
+                size = max(1, min(self.num_calls, CHUNK_ROWS) // len(u))
+                simulated, usable = self._simulate(theta[:size], u)
+                value = statistic(simulated)
+                values.append(value.where(usable.view(-1, *[1] * (value.ndim - 1)), torch.nan))
+                theta = theta[size:]
         return torch.cat(values)
 
     def _simulate(self, theta: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:

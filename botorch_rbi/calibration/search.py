@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from botorch_rbi.calibration.distances import BhattacharyyaDistance
+from botorch_rbi.calibration.distances import AlongAxes, in_chunks
 from botorch_rbi.calibration.run import Run
 from botorch_rbi.calibration.smc import Population
 
@@ -15,12 +15,12 @@ class Search:
         self.run, self.size = run, size
         # It need not be precise, so it makes do with the first quarter of the rows.
         self.rows = max(run.num_simulations // 4, min(run.num_simulations, 100))
-        self.distance = BhattacharyyaDistance(run.observed)
+        self.distance = AlongAxes(run.observed, quick=True)
         # 8 n_eff d is about χ², so this weight gives half of the log-likelihood.
         self.weight = 2 / (1 / len(run.observed) + 1 / self.rows)
 
     def log_likelihood(self, simulated: Tensor) -> Tensor:
-        return -self.weight * self.distance(simulated[:, : self.rows])
+        return -self.weight * in_chunks(self.distance, simulated[:, : self.rows])
 
     def __call__(self, scores: Tensor) -> Tensor:
         u = self.run.common_uniforms[: self.rows]

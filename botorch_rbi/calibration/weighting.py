@@ -34,7 +34,10 @@ class WeightedResiduals:
         self.size = len(observed)
         pool = replicates.flatten(0, 1)
         self.cells = Cells(pool, self.size, fineness=2)
-        centre, positions = self._summarize(pool), self.cells.project(pool).T.contiguous()
+        centre, positions = (
+            self._summarize(pool),
+            self.cells.project(pool, quick=True).T.contiguous(),
+        )
 
         count = max(2000, 16 * len(centre))
         summaries = torch.cat(
@@ -78,7 +81,7 @@ class WeightedResiduals:
         return -((self.summarize(simulated) - self.target) @ self.whitening).square().sum(-1) / 2
 
     def _summarize(self, sample: Tensor) -> Tensor:
-        return self._summarize_positions(self.cells.project(sample))
+        return self._summarize_positions(self.cells.project(sample, quick=True))
 
     def _summarize_positions(self, positions: Tensor) -> Tensor:
         """Shares and correlations, on scales where `n` rows give each a variance near 1."""
