@@ -1,7 +1,6 @@
 """How the estimate improved as results came in."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import SupportsFloat
 
 import numpy as np
@@ -14,7 +13,6 @@ from botorch_rbi.plots.evaluations import check_study
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.planner import select
-from botorch_rbi.study.storage import Store
 from botorch_rbi.study.study import Study
 
 # In per cent, where smaller errors are drawn: a logarithmic scale has no zero.
@@ -48,10 +46,7 @@ def plot_expected_error(
     fewest = 1 + rows.index(select(rows, "done")[1])
     first = max(fewest, min(initial_size(study.problem), len(rows)))
     calls = np.unique(np.linspace(first, len(rows), checks).round().astype(int))
-    # With an empty store there is no warm start, which would carry hindsight into earlier fits.
-    planner = copy(study._planner)
-    planner.store = Store(None, study.problem.input_names, study.problem.output_names)
-    estimates = [*(planner.estimate(rows[:count]) for count in calls[:-1]), latest]
+    estimates = [*(study.estimate(calls=int(count)) for count in calls[:-1]), latest]
 
     def percent(error: Callable[[SetEstimate], SupportsFloat]) -> np.ndarray:
         return np.maximum([100 * float(error(each)) for each in estimates], _FLOOR)

@@ -75,7 +75,7 @@ def panels(axes: Any, columns: Sequence[int], names: Sequence[str], box: Box) ->
             continue
         shown = (columns[column], *columns[row + 1 : row + 2])
         for side, index in zip("xy", shown, strict=False):
-            _format_axis(ax, side, names[index], box.axes[index], 3 if len(columns) > 2 else 7)
+            _format_axis(ax, side, names[index], box.axes[index], 3 if len(columns) > 2 else 5)
         if len(columns) > 2:
             ax.tick_params("x", labelrotation=45)
             ax.label_outer()
@@ -94,7 +94,7 @@ def add_legend(axes: Any, handles: Sequence[Artist], title: str = "") -> None:
         if title:
             axes.set_title(label(title, 70), fontsize="medium")
     else:
-        title = label(title, 34, lines=6)
+        title = label(title, 24, lines=7)
         legend = axes[0, -1].legend(loc="upper right", title=title, title_fontsize="small", **style)
         legend.set_in_layout(False)
 
@@ -110,7 +110,7 @@ def _format_axis(ax: Axes, side: str, name: str, axis: Axis, num_gaps: int) -> N
             lambda v: centre + width * np.sinh(v),
         )
         getattr(ax, f"set_{side}scale")("function", functions=stretch)
-        marks = Box([axis]).from_unit(torch.linspace(0.1, 0.9, min(num_gaps, 5)).double()[:, None])
+        marks = Box([axis]).from_unit(torch.linspace(0.1, 0.9, num_gaps).double()[:, None])
         ticks = [float(f"{mark:.3g}") for mark in marks[:, 0].tolist()]
         drawn.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
     else:

@@ -24,7 +24,7 @@ from botorch_rbi.plots.panels import (
     chosen_columns,
     panels,
 )
-from botorch_rbi.plots.slices import Slice, anchor, as_estimate, held_fixed, telling_design
+from botorch_rbi.plots.slices import Slice, anchor, held_fixed, sketch, telling_design
 from botorch_rbi.study.study import Study
 
 Reliability = Callable[[Tensor], Any]
@@ -36,7 +36,7 @@ _BOUNDARY: dict[str, Any] = {"color": ACCENT, "linestyle": (0, (1.5, 1.5)), "lin
 _RIM = withStroke(linewidth=5.2, foreground="white")
 _RELIABLE: dict[str, Any] = {"facecolor": SHADES(0.9), "label": "reliable (best guess)"}
 # Nodes along each axis, by the number of variables: more panels are smaller ones.
-_GRID_SIZES = {1: 1025, 2: 257, 3: 129}
+_GRID_SIZES = {1: 513, 2: 129, 3: 65}
 
 
 def plot_set(
@@ -62,11 +62,11 @@ def plot_set(
     Returns:
         The axes.
     """
-    found = as_estimate(estimate)
+    found = sketch(estimate)
     problem, names = found.problem, found.problem.design_names
     columns = chosen_columns(variables, names)
     through = anchor(at, names, lambda: telling_design(found))
-    axes, size = arranged(ax, columns), _GRID_SIZES.get(len(columns), 97)
+    axes, size = arranged(ax, columns), _GRID_SIZES.get(len(columns), 49)
     for panel in panels(axes, columns, names, problem.design_box):
         grid = Slice(problem.design_box, through, panel.columns, size)
         probability = grid.refined(found.probability)
@@ -76,7 +76,7 @@ def plot_set(
             shading = panel.ax.contourf(*grid.coordinates, probability, _LEVELS, cmap=SHADES)
             panel.ax.contour(*grid.coordinates, probability, [0.5], colors="black", zorder=3)
         if truth is not None:
-            coarse = Slice(problem.design_box, through, panel.columns, size // 4 + 1)
+            coarse = Slice(problem.design_box, through, panel.columns, size // 2 + 1)
             _draw_exact_boundary(panel.ax, coarse, _exact(truth, coarse), problem.alpha)
 
     if len(columns) == 1:
@@ -115,11 +115,11 @@ def plot_reliability(
     Returns:
         The axes.
     """
-    found = as_estimate(estimate)
+    found = sketch(estimate)
     problem, names = found.problem, found.problem.design_names
     columns = chosen_columns([names[0] if variable is None else variable], names, "variable")
     through = anchor(at, names, lambda: telling_design(found))
-    grid = Slice(problem.design_box, through, columns, 129)
+    grid = Slice(problem.design_box, through, columns, 101)
     [x], designs = grid.coordinates, grid.points()
     low, high = map(grid.drawable, found.reliability_interval(designs, confidence))
     # Zero and one, which a logit scale lacks, are drawn along its ends.

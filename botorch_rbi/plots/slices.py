@@ -45,7 +45,7 @@ class Slice:
             grid = grid.repeat(2, axis=dim)
         return grid.T
 
-    def refined(self, probability: Callable[[Tensor], Tensor], halvings: int = 3) -> np.ndarray:
+    def refined(self, probability: Callable[[Tensor], Tensor], halvings: int = 2) -> np.ndarray:
         """A `drawable` probability, from a coarse grid that is refined only where it changes."""
         points = self.points().view(*self._shape, -1)
         window = [1 if stepwise else 3 for stepwise in self._stepwise]
@@ -70,13 +70,13 @@ class Slice:
         return [len(nodes) for nodes in self._nodes]
 
 
-def as_estimate(estimate: Any) -> SetEstimate:
-    """`estimate`, or the current estimate of a study."""
+def sketch(estimate: Any) -> SetEstimate:
+    """`estimate`, or a study's current one, only as precise as a picture needs."""
     if not isinstance(estimate, SetEstimate | Study):
         raise TypeError(
             f"`estimate` must be a SetEstimate or a Study, not {type(estimate).__name__}."
         )
-    return estimate.estimate() if isinstance(estimate, Study) else estimate
+    return (estimate.estimate() if isinstance(estimate, Study) else estimate).coarse()
 
 
 def anchor(at: Any, names: Sequence[str], default: Callable[[], Tensor]) -> Tensor:
@@ -104,8 +104,11 @@ def telling_design(estimate: SetEstimate) -> Tensor:
     # Multiples of 1/20 of the range are easier to quote.
     unit = ((20 * unit).round() / 20).unique(dim=0)
     designs = box.from_unit(unit[(unit - 0.5).norm(dim=-1).argsort(stable=True)])
-    reliable = estimate.contains(designs).cpu()
-    return designs[(reliable != reliable[0]).byte().argmax()]
+    at_centre = estimate.contains(designs[:1])
+    for batch in designs.split(32):
+        if (differs := estimate.contains(batch) != at_centre).any():
+            return batch[int(differs.byte().argmax())]
+    return designs[0]
 
 
 def held_fixed(through: Tensor, names: Sequence[str], columns: Sequence[int]) -> str:

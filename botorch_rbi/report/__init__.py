@@ -76,7 +76,7 @@ def report_page(study: Study, title: str = "Study") -> str:
 
 
 def _findings(study: Study, estimate: SetEstimate) -> Iterator[Section]:
-    names, at = estimate.problem.design_names, telling_design(estimate)
+    names, at = estimate.problem.design_names, telling_design(estimate.coarse())
     yield Section(
         "The reliable set",
         "A design is reliable if the event holds with at least the required probability α. "

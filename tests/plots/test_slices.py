@@ -12,7 +12,7 @@ LEVELS = torch.tensor([0, 0.2, 0.3, 0.9, 1], dtype=torch.double)
 @given(st.floats(0.1, 0.9), st.floats(0.06, 0.5), st.floats(1e-4, 0.1), st.booleans())
 def test_refinement_agrees_with_the_full_grid_in_far_fewer_calls(centre, radius, blur, stepwise):
     box = Box([Axis(0, 1, LEVELS if stepwise else None), Axis(0, 1), Axis(0, 1)])
-    grid, calls = Slice(box, torch.full((3,), centre).double(), [2, 0], 257), []
+    grid, calls = Slice(box, torch.full((3,), centre).double(), [2, 0], 129), []
 
     def disc(x):
         calls.append(len(x))
