@@ -10,6 +10,7 @@ from botorch.utils.datasets import SupervisedDataset
 from scipy import stats
 
 from botorch_rbi import Problem, SetEstimate, Straddle, qExcursionSUR, qReliabilitySUR
+from botorch_rbi.sampling import uniforms
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Ax warns of its optional dependencies.
@@ -117,3 +118,21 @@ def test_what_would_change_the_event_is_refused(change, message):
         get_acqf_input_constructor(Straddle)(
             model=SingleTaskGP(X, Y), training_data=data, **arguments
         )
+
+
+def test_a_model_that_was_cut_down_to_the_objective_is_refused():
+    X = torch.linspace(0, 1, 6, dtype=torch.double).view(3, 2)
+    data = SupervisedDataset(X, X, feature_names=["area", "load"], outcome_names=["mass", "stress"])
+    construct = get_acqf_input_constructor(Straddle)
+    with pytest.raises(ValueError, match="subset_model"):
+        construct(model=SingleTaskGP(X, X[:, :1]), problem=BAR, training_data=data)
+
+
+def test_attached_trials_stand_in_for_the_initial_design(criteria):
+    client = make_client(BAR, Straddle)
+    for area, load in BAR.box.from_uniform(uniforms(8, 2, seed=0)).tolist():
+        index = client.attach_trial({"area": area, "load": load})
+        client.complete_trial(index, {"stress": load / area})
+    [point] = client.get_next_trials(1).values()
+    assert len(criteria) == 1
+    assert point["load"] / point["area"] == pytest.approx(300, rel=0.1)
