@@ -1,0 +1,60 @@
+site_name: botorch_rbi
+site_description: Reliability-based inversion and calibration of expensive simulators, for BoTorch
+strict: true
+use_directory_urls: false
+exclude_docs: tools/
+not_in_nav: files.md
+hooks: [docs/tools/hooks.py]
+watch: [README.md, CHANGELOG.md, botorch_rbi, tutorials]
+
+nav:
+  - Start: index.md
+  - Inversion:
+      - inversion.md
+      - studies.md
+      - storage.md
+      - command-line.md
+      - ax.md
+      - method.md
+      - benchmarks.md
+  - Calibration:
+      - calibration.md
+      - calibration-benchmarks.md
+  - Tutorials: []  # The hooks list the notebooks here.
+  - Reference:
+      - plots.md
+      - limits.md
+      - api.md
+      - architecture.md
+      - CHANGELOG.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: readthedocs
+  highlightjs: false
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            filters: ["!^_"]
