@@ -41,7 +41,7 @@ class Problem:
         design_box: Where the nominal designs lie.
         physical_bounds: For a `normalized` problem, the bounds of the original.
 
-    Example:
+    Examples:
         >>> from scipy import stats
         >>> print(Problem({"area": (1, 4)}, {"load": stats.norm(5, 1)}, {"stress": (None, 3)}, 0.9))
         P(stress ≤ 3) ≥ 0.9

@@ -41,15 +41,11 @@ class Surrogate(SingleTaskGP):
 
     Attributes:
         noise_variance: The variance of a new observation's noise, in physical units.
-        shared_error: The size, in posterior standard deviations, of an error that `SetEstimate`
-            adds to all scenarios of a design at once. It allows for a wrong choice of kernel,
-            whose errors do not average out over scenarios as the posterior's own do.
         warm_start: What a later fit can start from. It is plain JSON.
     """
 
     outcome_transform: Warp
     covar_module: SumKernel
-    shared_error = 0.35
 
     def __init__(
         self,
@@ -77,6 +73,16 @@ class Surrogate(SingleTaskGP):
         self.noise_variance, self._nugget = float(noise.mean()), nugget
         self.warm_start = warm_start
         self.eval()
+
+    @property
+    def shared_error(self) -> float:
+        """An error, in posterior standard deviations, that all scenarios of a design may share.
+
+        `SetEstimate` adds it, because the errors of a wrongly tuned kernel do not average out over
+        scenarios as the posterior's own do. It shrinks with the points per hyperparameter.
+        """
+        fitted = self.warm_start["structures"][0]["parameters"].values()
+        return min(1.2, 2.2 * sum(map(len, fitted)) / self.train_targets.shape[-1])
 
     def to_latent(self, Y: Tensor) -> Tensor:
         """Physical values on the latent scale."""
