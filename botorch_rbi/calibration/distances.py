@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -143,7 +144,8 @@ class _Joint(nn.Module):
     def forward(self, simulated: Tensor) -> Tensor:
         pair = (self.observed, simulated.detach())
         bins = self.bins or math.ceil(max(sample.shape[-2] for sample in pair) / 10)
-        shape = torch.broadcast_shapes(*(sample.shape[:-2] for sample in pair))
+        # The function of that name in torch spends half a second on imports when first called.
+        shape = np.broadcast_shapes(*(sample.shape[:-2] for sample in pair))
         flat = [sample.expand(*shape, -1, -1).reshape(-1, *sample.shape[-2:]) for sample in pair]
         overlap = in_chunks(lambda *rows: joint_coefficient(rows[0], rows[1], bins), *flat)
         return overlap.reciprocal().log().relu().reshape(shape)

@@ -10,9 +10,10 @@ LARGEST_KEY = 2**53
 def joint_coefficient(observed: Tensor, simulated: Tensor, bins: int) -> Tensor:
     """Σ √(P_obs P_sim) over `bins` equal bins per feature, for `b x n x m` and `b x N x m` rows."""
     (batch, n, dim), size = observed.shape, simulated.shape[-2]
-    values = observed.new_empty(dim, batch, n + size)
+    # The allocator recycles one block, where three would cost page faults for every chunk.
+    values, *scratch = observed.new_empty(3, dim, batch, n + size)
     values[..., :n], values[..., n:] = observed.permute(2, 0, 1), simulated.permute(2, 0, 1)
-    first, *others = _bin_index(values, bins)
+    first, *others = _bin_index(values, bins, *scratch)
     keys, span = first, bins
     for column in others:
         if span * bins * batch > LARGEST_KEY:
@@ -31,12 +32,12 @@ def joint_coefficient(observed: Tensor, simulated: Tensor, bins: int) -> Tensor:
     return overlaps.new_zeros(batch).index_add(0, cells // span, overlaps)
 
 
-def _bin_index(values: Tensor, bins: int) -> Tensor:
+def _bin_index(values: Tensor, bins: int, nearest_edge: Tensor, edge: Tensor) -> Tensor:
     """The bin of each value, decided against edges that are rounded as `numpy.linspace` does."""
     low, high = values.amin(-1, keepdim=True), values.amax(-1, keepdim=True)
     step = ((high - low) / bins).where(high > low, 1.0).clamp(5e-324, 1e300)
-    nearest_edge = (values - low).div_(step).round_()
-    edge = (nearest_edge * step).add_(low)
+    torch.sub(values, low, out=nearest_edge).div_(step).round_()
+    torch.mul(nearest_edge, step, out=edge).add_(low)
     below = torch.lt(values, edge, out=edge)
     return nearest_edge.sub_(below).clamp_(0, bins - 1)
 

@@ -13,11 +13,12 @@ from matplotlib.axes import Axes
 from botorch_rbi.arrays import as_rows
 from botorch_rbi.calibration import Posterior
 from botorch_rbi.calibration.samplers import TwoSteps
+from botorch_rbi.plots.panels import ACCENT, DARK, label
 
 Posteriors = Posterior | TwoSteps | Mapping[str, Posterior]
 
 # The last posterior gets the first style.
-_STYLES = [("black", "-"), ("tab:blue", "--"), ("tab:red", ":"), ("tab:green", "-.")]
+_STYLES = [("black", "-"), (ACCENT, "--"), (DARK, ":"), ("0.4", "-.")]
 
 
 def plot_marginals(
@@ -47,16 +48,18 @@ def plot_marginals(
         density = np.diff(prior.cdf(torch.from_numpy(edges)).numpy()) / np.diff(edges)
         ax.stairs(density, edges, fill=True, color="0.8", label="prior")
         styles = reversed([style for style, _ in zip(cycle(_STYLES), columns)])
-        for label, values, (colour, dashes) in zip(labelled, columns, styles, strict=True):
+        for title, values, (colour, dashes) in zip(
+            map(label, labelled), columns, styles, strict=True
+        ):
             edges = _edges(values, prior.discrete, bins=16)
             density = np.histogram(values, edges, density=True)[0]
-            ax.stairs(density, edges, color=colour, linestyle=dashes, linewidth=1.5, label=label)
+            ax.stairs(density, edges, color=colour, linestyle=dashes, linewidth=1.5, label=title)
         if marks is not None:
             on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 5}
             ax.plot(
                 float(marks[j]), 0.03, "k^", markersize=9, mfc="white", label="truth", **on_axis
             )
-        ax.set(xlabel=str(prior.name), ylabel="density", yticks=[])
+        ax.set(xlabel=label(prior.name), ylabel="density", yticks=[])
         ax.locator_params(axis="x", nbins=5)
     panels[0].legend(fontsize="small")
     return panels
@@ -103,11 +106,11 @@ def plot_clouds(
             ax.scatter(*simulated.T, s=9, color="0.7", linewidths=0, label="simulated")
             ax.scatter(*observed.T, s=14, color="k", marker="+", linewidths=0.7, label="observed")
         else:
-            edges = _edges(np.concatenate([observed, simulated]), discrete=False, bins=20)
+            edges = _extended(_edges(observed, discrete=False, bins=12), simulated)
             ax.hist(simulated, edges, density=True, color="0.75", label="simulated")
             ax.hist(observed, edges, density=True, histtype="step", color="k", label="observed")
         vertical = labels[shown[1]] if len(shown) == 2 else "density"
-        ax.set(title=title, xlabel=labels[shown[0]], ylabel=vertical)
+        ax.set(title=label(title), xlabel=label(labels[shown[0]]), ylabel=label(vertical))
     panels[-1].legend(fontsize="small")
     return panels
 
@@ -141,3 +144,11 @@ def _edges(values: np.ndarray, discrete: bool, bins: int) -> np.ndarray:
     if discrete and np.ptp(values) <= 200:
         return np.arange(np.floor(values.min()) - 0.5, values.max() + 1)
     return np.histogram_bin_edges(values, bins)
+
+
+def _extended(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """More bins of the same width to cover `values`, so that all panels bin observations alike."""
+    width = edges[1] - edges[0]
+    places = (np.append(values, edges) - edges[0]) / width
+    first, last = np.clip([np.floor(places.min()), np.ceil(places.max())], -200, 200)
+    return edges[0] + width * np.arange(first, last + 2)

@@ -26,6 +26,7 @@ def report(limit: float) -> None:
 
     observed, generator = example.observe(100), torch.Generator().manual_seed(0)
     gaussian = BhattacharyyaDistance(observed, "gaussian")
+    start = 0.0
 
     def model(parameters: Any) -> dict[str, np.ndarray]:
         assert example.response is not None

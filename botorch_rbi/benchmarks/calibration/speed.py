@@ -54,7 +54,7 @@ def joint_by_occupied_cells(observed: np.ndarray, simulated: np.ndarray, bins: i
 
 
 def report_distances(device: str) -> None:
-    """Microseconds per pair of samples at n = 100, N = 1,000 and m = 3."""
+    """Microseconds per pair of samples at n = 100, N = 1,000 and m = 3; and the default's floor."""
     rng = np.random.default_rng(0)
     observed, simulated = rng.normal(size=(100, 3)), rng.normal(size=(1000, 1000, 3))
     first, second = (torch.from_numpy(sample).to(device) for sample in (observed, simulated))
@@ -73,6 +73,10 @@ def report_distances(device: str) -> None:
         print(f"{function.__name__:<28}{micros:10.0f} µs, {micros / joint:.1f} times as long")
     for method in ("axes", "gaussian"):
         print(f"{method:<28}{batched(method):10.0f} µs")
+    for m in (1, 3, 10, 20):
+        small, large = (rng.normal(size=(200, n, m)) for n in (100, 1000))
+        floor = bhattacharyya_distance(small, large) / m
+        print(f"one distribution, m = {m}: d / m is {floor.mean():.3f}, at most {floor.max():.3f}")
 
 
 def report_calibrate() -> None:
