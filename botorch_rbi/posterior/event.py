@@ -201,14 +201,18 @@ def _check_units(X: Tensor, problem: Problem) -> None:
         return shared.clamp_min(0) / (torch.maximum(high, end) - torch.minimum(low, start))
 
     # The likely mistake is the unit cube for physical units, or the other way round.
-    other = problem.physical_bounds
+    other, telling = problem.physical_bounds, torch.ones_like(low, dtype=torch.bool)
     if other is None:
         other = torch.stack([torch.zeros_like(low), torch.ones_like(low)])
+        # Data on [0, 1] are a natural choice for a box that fills a good part of that interval.
+        telling = (lower < 0) | (upper > 1) | (upper - lower < 0.1)
     slack, fits, fits_other = (other[1] - other[0]) / 4, overlap(*bounds), overlap(*other)
     within_other = len(X) > 2 and ((low >= other[0] - slack) & (high <= other[1] + slack)).all()
-    confused = within_other and (fits_other > 1.5 * fits).any() and fits_other.mean() > fits.mean()
+    fits_other_better = (
+        telling & (fits_other > 1.7 * fits)
+    ).any() and fits_other.mean() > fits.mean()
     far_away = ((X - (lower + upper) / 2).abs() > 2 * (upper - lower)).any(-1).all()
-    if confused or far_away:
+    if (within_other and fits_other_better) or far_away:
         raise ValueError(
             f"`model` was trained on inputs from {low.tolist()} to {high.tolist()}, which are not "
             f"in the units of the problem, whose bounds are {problem.bounds.tolist()}. For "

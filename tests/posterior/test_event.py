@@ -20,7 +20,9 @@ from botorch.models.transforms import (
     Warp,
 )
 from botorch.models.transforms.input import InputPerturbation
+from scipy import stats
 
+from botorch_rbi import Problem
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.sampling import uniforms
@@ -96,6 +98,11 @@ def test_a_model_of_other_inputs_or_outputs_is_refused():
         LatentEvent(SingleTaskGP(X, BOTH), unit_problem())
     with pytest.raises(ValueError, match="2 inputs"):
         LatentEvent(stock_gp(), PROBLEMS["cantilever"].problem)
+
+
+def test_data_on_the_unit_cube_may_reach_past_a_box_within_it():
+    problem = Problem({"x": (0, 1)}, {"s": stats.norm(0.5, 0.05)}, {"f": (0, None)}, 0.9)
+    assert len(LatentEvent(stock_gp(), problem).outputs) == 1
 
 
 @pytest.mark.parametrize("name", ["branin", "double_camel", "cantilever", "piston"])
