@@ -137,19 +137,35 @@ def fit_output(
         "structures": _to_json(memory),
     }
     inputs = KernelInputs(box, parameters.get("bends", data.y[:0]))
-    return Surrogate(
-        X, y, fitted_noise.to(X), inputs, _kernel(structure, parameters, d), warp, record
+
+    def build(inflation: float) -> Surrogate:
+        kernel = _kernel(structure, parameters, d, inflation)
+        return Surrogate(X, y, fitted_noise.to(X), inputs, kernel, warp, record)
+
+    model = build(_INFLATION)
+    # The points that the fit left out may show that its variances are too small.
+    if subset is not data and (misfit := _INFLATION * _misfit(model)) > 1:
+        return build(_INFLATION * misfit)
+    return model
+
+
+def _misfit(model: Surrogate) -> float:
+    """The mean square of the whitened training values, which a right prior makes about one."""
+    trained: Any = model
+    prior = trained.likelihood(model.forward(trained.train_inputs[0])).covariance_matrix
+    return float(trained.train_targets @ torch.linalg.solve(prior, trained.train_targets)) / len(
+        prior
     )
 
 
-def _kernel(structure: Structure, parameters: Parameters, d: int) -> SumKernel:
+def _kernel(structure: Structure, parameters: Parameters, d: int, inflation: float) -> SumKernel:
     none = parameters["joint_lengths"][:0]
     return SumKernel(
         structure.family,
         parameters["joint_lengths"].exp().view(-1, d),
-        parameters["joint_variances"].exp() * _INFLATION,
+        parameters["joint_variances"].exp() * inflation,
         parameters.get("main_lengths", none).exp(),
-        parameters.get("main_variances", none).exp() * _INFLATION,
+        parameters.get("main_variances", none).exp() * inflation,
     )
 
 

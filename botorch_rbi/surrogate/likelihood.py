@@ -37,10 +37,12 @@ class Data:
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
 
     def subset(self, most: int) -> "Data":
-        """The same data, with the likelihood restricted to `most` evenly spaced rows."""
+        """The same data, with the likelihood restricted to `most` scattered rows."""
         if len(self.y) <= most:
             return self
-        return replace(self, rows=torch.linspace(0, len(self.y) - 1, most).round().long())
+        # Unlike a fixed stride, the golden ratio falls in step with no grid or Sobol sequence.
+        lots = torch.arange(len(self.y), dtype=torch.double) * (math.sqrt(5) - 1) / 2 % 1
+        return replace(self, rows=lots.topk(most).indices)
 
     def warp(self, kind: str, log_gap: float) -> Warp:
         """The warp of the given kind that standardises these outputs."""

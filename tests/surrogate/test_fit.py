@@ -125,6 +125,17 @@ def test_it_serves_botorchs_own_fantasies_and_acquisitions():
     assert qLogExpectedImprovement(model, best_f=1.0)(TEST[:, None]).isfinite().all()
 
 
+def test_points_left_out_of_the_fit_widen_a_model_that_they_contradict(monkeypatch):
+    monkeypatch.setattr("botorch_rbi.surrogate.fit._FIT_WORK", 2 * 15**2)
+    points = uniforms(120, 2, seed=0)
+
+    def rippled(X):
+        return wave(X) + 0.03 * (25 * X.sum(-1, keepdim=True)).sin()
+
+    posterior = fit_surrogate(points, rippled(points), unit_problem()).posterior(TEST)
+    assert ((posterior.mean - rippled(TEST)) / posterior.variance.sqrt()).std() < 2
+
+
 def test_a_warm_start_is_json_and_restores_the_model_or_continues_from_it():
     problem, Y = unit_problem(), wave(X)
     model = fit_surrogate(X[:30], Y[:30], problem)
