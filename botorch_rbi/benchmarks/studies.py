@@ -33,9 +33,12 @@ def run_with_kills(
     budget: int,
     path: Path,
     kills: int,
-    longest_life: float,
+    longest_delay: float,
 ) -> tuple[int, int, int]:
     """Runs the study at `path` to its end, in processes that get SIGKILL at random moments.
+
+    The kills are spread over the study: each waits for its share of the rows, and then for up to
+    `longest_delay` seconds.
 
     Returns:
         How many kills hit a running study, how many committed results went missing, and how many
@@ -46,13 +49,13 @@ def run_with_kills(
         open_study(path).run(simulator, budget, progress=False)
 
     rng, hits, lost = random.Random(0), 0, 0
-    for _ in range(kills):
+    for kill in range(kills):
         process = get_context("fork").Process(target=run)
         process.start()
-        time.sleep(rng.uniform(0, longest_life))
-        # Looking takes the file's lock, so wait again: else no kill would land in a write.
-        committed = [row for row in open_study(path).rows if row.state == "done"]
-        time.sleep(rng.uniform(0, longest_life / 4))
+        while len(rows := open_study(path).rows) < kill * budget // kills and process.is_alive():
+            time.sleep(0.02)
+        committed = [row for row in rows if row.state == "done"]
+        time.sleep(rng.uniform(0, longest_delay))
         process.kill()
         process.join()
         hits += process.exitcode == -9
@@ -70,11 +73,11 @@ def kills(_: argparse.Namespace) -> None:
     known, budget = PROBLEMS["cantilever"], 60
     start = time.perf_counter()
     unbroken = Study(known.problem).run(known.simulator, budget, progress=False)
-    life = 1.5 * (time.perf_counter() - start) / budget
+    step = (time.perf_counter() - start) / budget
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "study.db")
         hits, lost, reached = run_with_kills(
-            lambda path: Study(known.problem, storage=path), known.simulator, budget, path, 50, life
+            lambda path: Study(known.problem, storage=path), known.simulator, budget, path, 50, step
         )
         resumed = Study(known.problem, storage=path)
         print(f"{hits} kills up to row {reached}, {lost} results lost")

@@ -146,10 +146,11 @@ def test_fifty_kills_lose_nothing_and_change_no_point(problem, tmp_path):
         return Study(problem, "random", storage=path)
 
     unbroken = open_study(None).run(linear, 24, progress=False)
-    hits, lost, _ = run_with_kills(
-        open_study, slow, 24, tmp_path / "study.db", 50, longest_life=0.08
+    hits, lost, reached = run_with_kills(
+        open_study, slow, 24, tmp_path / "study.db", 50, longest_delay=0.04
     )
     assert hits >= 20
+    assert reached >= 23
     assert lost == 0
     assert states(open_study(tmp_path / "study.db")) == ["done"] * 24
     assert torch.equal(open_study(tmp_path / "study.db").X, unbroken.X)
