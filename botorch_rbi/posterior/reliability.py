@@ -90,9 +90,7 @@ class ReliabilityPosterior:
         error = self._sampling_error(margins, pool)
         # The spread of τ is at most twice this, which it reaches if all scenarios move together.
         spread = (failure * (1 - failure)).sqrt() @ pool.weights / 2
-        # On large pools few designs are left to gain, and each costs much.
-        doubt = (2.5 if len(pool.values) <= 1024 else 1.6) * error + spread
-        unclear = (mean - allowed).abs() < doubt
+        unclear = (mean - allowed).abs() < 2.5 * error + spread
         again = unclear & (error > spread / 2) & (not last)
 
         at_worst, at_best = (

@@ -142,10 +142,14 @@ def fit_output(
         kernel = _kernel(structure, parameters, d, inflation)
         return Surrogate(X, y, fitted_noise.to(X), inputs, kernel, warp, record)
 
-    model = build(_INFLATION)
-    # The points that the fit left out may show that its variances are too small.
-    if subset is not data and (misfit := _INFLATION * _misfit(model)) > 1:
-        return build(_INFLATION * misfit)
+    inflation, model = _INFLATION, build(_INFLATION)
+    # The points that the fit left out may show that its variances are too small. The nugget and
+    # the mean do not grow in step with them, so it can take several rounds; noise never does.
+    for _ in range(0 if subset is data else 1 if fitted_noise.any() else 3):
+        if (misfit := _INFLATION * _misfit(model)) < 1.2:
+            break
+        inflation *= misfit
+        model = build(inflation)
     return model
 
 
