@@ -45,7 +45,7 @@ class Program:
         folder: Where the calls' folders are kept.
         directory: What relative paths start from; by default the current directory.
 
-    Example:
+    Examples:
         >>> beam = Program(["./beam", "--width", "{w}", "--load", "{V}"], timeout=3600)
         >>> study.run(beam, budget=40, workers=4)
     """

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from botorch_rbi.simulators.calls import Calls, Simulator
 from botorch_rbi.simulators.outcome import Outcome, SimulatorError
 from botorch_rbi.study.planner import Planner, select
-from botorch_rbi.study.stopping import has_converged
+from botorch_rbi.study.stopping import credible_error, has_converged
 from botorch_rbi.study.storage import Row, StorageError, spent, tally
 
 # So many failures before the first success of a run mean a broken simulator, not a failing region.
@@ -115,7 +115,7 @@ class Driver:
         stored = self._store.get("checks")
         errors = stored["errors"] if stored and stored["of"] == basis else {}
         if (results := str(len(select(rows, "done")))) not in errors:
-            errors[results] = float(self._planner.estimate(rows).expected_error())
+            errors[results] = credible_error(self._planner.estimate(rows), int(results))
             self._store.set("checks", {"of": basis, "errors": errors})
         return list(errors.values())
 

@@ -37,7 +37,7 @@ class Study:
             Opening it again resumes the study, also with other limits, α or distributions.
         seed: Fixes every choice. By default the stored study's, and 0 for a new one.
 
-    Example:
+    Examples:
         >>> study = Study(problem, storage="beam.db")
         >>> study.run(beam, budget=40)
         >>> study.estimate().contains([[2.5, 3.5]])

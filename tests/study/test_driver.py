@@ -195,6 +195,6 @@ def test_a_tolerance_ends_the_run_early_and_for_good(problem, tmp_path):
 
     study = run()
     count = len(study.rows)
-    assert 8 < count < 20
+    assert 8 + 9 <= count < 30
     assert study.estimate().volume() == pytest.approx((2 - 1.2563) / 2, abs=0.02)
     assert len(run().rows) == count

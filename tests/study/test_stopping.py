@@ -1,0 +1,19 @@
+from botorch_rbi import SetEstimate
+from botorch_rbi.study.stopping import credible_error, has_converged
+from tests.models import stock_gp, unit_problem
+
+
+def test_an_empty_set_is_not_believed_on_few_results():
+    empty = SetEstimate(stock_gp(), unit_problem({"f": (100, None)}))
+    assert (credible_error(empty, 29), credible_error(empty, 30)) == (1, 0)
+
+
+def test_a_set_with_a_boundary_reports_its_expected_error():
+    estimate = SetEstimate(stock_gp(), unit_problem())
+    assert 0 < credible_error(estimate, 10) == estimate.expected_error() < 0.2
+
+
+def test_a_short_lull_does_not_stop_a_study():
+    assert not has_converged([0.1, *[0.0] * 9], tolerance=0.01)
+    assert not has_converged([0.0] * 9, tolerance=0.01)
+    assert has_converged([0.1, *[0.0] * 10], tolerance=0.01)
