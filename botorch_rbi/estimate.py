@@ -104,7 +104,9 @@ class SetEstimate:
         """
         least, box = _checked(confidence), self.problem.design_box
         costs = self._batched(cost)
-        unit, p = self._uniforms, self._survey().cpu()
+        # The search hugs the boundary, where precision is dear, so only its finalists get that.
+        rough = self.coarse()
+        unit, p = self._uniforms, rough._survey().cpu()
         price = costs(box.from_uniform(unit))
         radius = 2 * _NUM_DESIGNS ** (-1 / len(box))
         for step in range(12):
@@ -119,13 +121,14 @@ class SetEstimate:
             # The designs that are only just cheaper are the likeliest to be safe.
             cheaper = (trial_price < best).nonzero()[:, 0]
             cheaper = cheaper[trial_price[cheaper].argsort(descending=True)[:48]]
-            trial_p = self.probability(box.from_uniform(trial[cheaper])).cpu()
+            trial_p = rough.probability(box.from_uniform(trial[cheaper])).cpu()
             unit, p = torch.cat([unit, trial[cheaper]]), torch.cat([p, trial_p])
             price = torch.cat([price, trial_price[cheaper]])
             radius *= 0.9 if (trial_p >= least).any() else 0.6
-        if not (p >= least).any():
-            return None
-        return box.from_uniform(unit[torch.where(p >= least, price, torch.inf).argmin()])
+        finalists = _finalists(price, p, least)
+        designs = box.from_uniform(unit[finalists])
+        safe = self.probability(designs).cpu() >= least
+        return designs[safe][price[finalists][safe].argmin()] if safe.any() else None
 
     def coarse(self) -> "SetEstimate":
         """A copy that spends at most about 1,000 scenarios on a design, as a picture needs.
@@ -169,6 +172,16 @@ class SetEstimate:
             return values
 
         return costs
+
+
+def _finalists(price: Tensor, p: Tensor, least: float) -> Tensor:
+    """The cheapest designs that look safe, the likeliest that are cheaper, and the safest."""
+    safe_price = torch.where(p >= least, price, torch.inf)
+    cheaper = torch.where(price < safe_price.min(), p, -1.0)
+    # Neighbours in rank are nearly the same design, so a verdict on one holds for the next.
+    ranks = torch.tensor([0, 2, 8, 32])
+    picks = [safe_price.argsort()[ranks], cheaper.argsort(descending=True)[ranks], p.argmax()[None]]
+    return torch.cat(picks).unique()
 
 
 def _checked(confidence: Any) -> float:

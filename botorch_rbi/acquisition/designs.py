@@ -43,7 +43,9 @@ def choose_designs(
 ) -> WeightedDesigns:
     """Up to `count` designs, from a uniform pool and a second pool around its best members."""
     problem, box = event.problem, event.problem.design_box
-    size = min(max(_POOL_POINTS // len(scenarios.values), 2 * count), 1536)
+    # A point's cost grows with the square of the training set, so a large model gets fewer.
+    pool_points = _POOL_POINTS // (1 + event.outputs[0].width // 800)
+    size = min(max(pool_points // len(scenarios.values), 2 * count), 1536)
     num_uniform, num_local = 2 * size // 3, size // 3
 
     def moments(unit: Tensor) -> Tensor:

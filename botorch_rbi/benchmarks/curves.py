@@ -33,6 +33,7 @@ def error_figure(scores: Sequence[Score], published: Path | None = None) -> Figu
         for method, group in grouped(of_problem, "strategy", "surrogate").items():
             label = method[0] + ", plain model" * (method[1] == "plain")
             _draw_band(ax, group, label, markers[method], f"C{[*markers].index(method)}")
+        ax.set_ylim(0.8 * _FLOOR, 50)
         if published:
             _draw_published(ax, published, of_problem)
         ax.set(

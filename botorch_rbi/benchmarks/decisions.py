@@ -11,7 +11,7 @@ import torch
 from botorch_rbi import Study
 from botorch_rbi.benchmarks.problems import PROBLEMS
 
-_TOLERANCES = {"branin": 0.01, "cantilever": 0.01, "piston": 0.01, "kink": 0.02}
+_TOLERANCES = {"branin": 0.01, "cantilever": 0.01, "piston": 0.01}
 
 
 def cheapest(runs: int) -> str:

@@ -19,11 +19,14 @@ from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
+from matplotlib.figure import Figure
 from scipy import stats
 
-from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
+from botorch_rbi import Problem, SetEstimate, Study, fit_surrogate, qReliabilitySUR
 from botorch_rbi.benchmarks import yardstick
 from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.plots import plot_set
+from botorch_rbi.report import report_page
 from botorch_rbi.sampling import uniforms
 
 
@@ -138,6 +141,28 @@ def large(unit: float) -> None:
     )
 
 
+def interfaces(unit: float) -> None:
+    """What users call on the cantilever, at the usual 35 points and at ten times that."""
+    known = PROBLEMS["cantilever"]
+    calls: dict[str, Callable[[Study], Any]] = {
+        "fit_surrogate": lambda s: fit_surrogate(s.X, s.Y, s.problem),
+        "Study.ask, fitted": lambda s: s.ask(),
+        "probability, 2,048 designs": lambda s: s.estimate().probability(known.designs),
+        "reliability, 256 designs": lambda s: s.estimate().reliability(known.designs[:256]),
+        "volume": lambda s: s.estimate().volume(),
+        "minimize": lambda s: s.estimate().minimize(lambda w, t: w * t),
+        "plot_set": lambda s: plot_set(s, Figure().subplots()),
+        "report_page": report_page,
+    }
+    for count in 35, 350:
+        study = Study(known.problem)
+        X = known.problem.box.from_unit(uniforms(count, 5, seed=0))
+        study.tell(X, known.evaluate(X))
+        study.estimate()
+        for name, call in calls.items():
+            _report(f"{name}, {count} points", _timed(partial(call, study))[0], unit)
+
+
 def _peak_memory() -> str:
     bytes_each = 1 if sys.platform == "darwin" else 1024
     return f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_each / 1e9:.2f} GB"
@@ -145,7 +170,7 @@ def _peak_memory() -> str:
 
 def main() -> None:
     """Runs the parts named on the command line, or all."""
-    parts = {part.__name__: part for part in (large, criterion, step, optimise)}
+    parts = {part.__name__: part for part in (large, criterion, step, optimise, interfaces)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().parts
