@@ -126,9 +126,18 @@ class SetEstimate:
             price = torch.cat([price, trial_price[cheaper]])
             radius *= 0.9 if (trial_p >= least).any() else 0.6
         finalists = _finalists(price, p, least)
-        designs = box.from_uniform(unit[finalists])
-        safe = self.probability(designs).cpu() >= least
-        return designs[safe][price[finalists][safe].argmin()] if safe.any() else None
+        finalists = finalists[self.contains(box.from_uniform(unit[finalists]), least).cpu()]
+        if not len(finalists):
+            return None
+        # Bisect towards the cheapest design that the coarse estimate does not rule out.
+        inside = unit[finalists[price[finalists].argmin()]]
+        outside = unit[torch.where(p >= min(0.1, least), price, torch.inf).argmin()]
+        for _ in range(5):
+            middle = (inside + outside) / 2
+            old, new = box.from_uniform(torch.stack([inside, middle])).split(1)
+            better = costs(new) < costs(old) and self.contains(new, least)
+            inside, outside = (middle, outside) if better else (inside, middle)
+        return box.from_uniform(inside)
 
     def coarse(self) -> "SetEstimate":
         """A copy that spends at most about 1,000 scenarios on a design, as a picture needs.
