@@ -1,7 +1,7 @@
 """Users' arrays, lists, mappings and data frames as checked tensors."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,13 @@ def check_count(value: Any, argument: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"`{argument}` must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def check_share(value: Any, argument: str) -> float:
+    """`value`, which must lie strictly between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"`{argument}` must lie strictly between 0 and 1, not {value!r}.")
+    return float(value)
 
 
 def _is_keyed(values: Any, names: Sequence[str]) -> bool:

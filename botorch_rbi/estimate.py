@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from copy import copy
-from numbers import Real
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor, check_count
+from botorch_rbi.arrays import as_rows, as_tensor, check_count, check_share
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.reliability import ReliabilityPosterior
 from botorch_rbi.problem import Problem
@@ -56,7 +55,7 @@ class SetEstimate:
 
     def contains(self, x: Any, confidence: float | None = None) -> Tensor:
         """Whether each design is reliable: the best guess, or with probability `confidence`."""
-        least = 0.5 if confidence is None else _checked(confidence)
+        least = 0.5 if confidence is None else check_share(confidence, "confidence")
         return self.probability(x) >= least
 
     def reliability(self, x: Any) -> Tensor:
@@ -66,7 +65,7 @@ class SetEstimate:
     def reliability_interval(self, x: Any, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
         """The ends of a central posterior interval for each τ(x)."""
         summary = self._posterior.summarise(
-            self._designs(x), _SCENARIOS_FOR_TAU, _checked(confidence)
+            self._designs(x), _SCENARIOS_FOR_TAU, check_share(confidence, "confidence")
         )
         return summary.low, summary.high
 
@@ -76,7 +75,7 @@ class SetEstimate:
 
     def volume_interval(self, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
         """A cautious interval for the volume of Γ: all designs are taken to err together."""
-        tail, p = (1 - _checked(confidence)) / 2, self._survey()
+        tail, p = (1 - check_share(confidence, "confidence")) / 2, self._survey()
         low, high = (p >= 1 - tail).double().mean(), (p > tail).double().mean()
         # The volumes are themselves counted on Sobol designs.
         volume, dim = self.volume(), len(self.problem.design_box)
@@ -102,7 +101,7 @@ class SetEstimate:
                 of one other argument is given `n x dx` designs, and returns `n` costs.
             confidence: The least posterior probability that the design is reliable.
         """
-        least, box = _checked(confidence), self.problem.design_box
+        least, box = check_share(confidence, "confidence"), self.problem.design_box
         costs = self._batched(cost)
         # The search hugs the boundary, where precision is dear, so only its finalists get that.
         rough = self.coarse()
@@ -191,9 +190,3 @@ def _finalists(price: Tensor, p: Tensor, least: float) -> Tensor:
     ranks = torch.tensor([0, 2, 8, 32])
     picks = [safe_price.argsort()[ranks], cheaper.argsort(descending=True)[ranks], p.argmax()[None]]
     return torch.cat(picks).unique()
-
-
-def _checked(confidence: Any) -> float:
-    if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
-        raise ValueError(f"`confidence` must lie strictly between 0 and 1, not {confidence!r}.")
-    return float(confidence)

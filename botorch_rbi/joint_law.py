@@ -25,7 +25,6 @@ class _Scalar:
 
     def __init__(self, distribution: Any, name: str) -> None:
         self.marginal = Marginal(distribution, name)
-        self.names = (name,)
         self.num_rows = NUM_DRAWS if self.marginal.sampled else None
 
     def from_normal(self, z: Tensor) -> Tensor:
@@ -68,7 +67,6 @@ class _Table:
         scores = ((rows - rows.mean(0)) / rows.std(0)).nan_to_num(0.0, 0.0, 0.0)
         main_axis = torch.linalg.eigh(scores.T @ scores).eigenvectors[:, -1]
         self.rows = rows[(scores @ main_axis).argsort(stable=True)]
-        self.names = names
         self.num_rows: int | None = len(rows)
 
     def from_normal(self, z: Tensor) -> Tensor:
@@ -168,7 +166,7 @@ class JointLaw:
         position: dict[str, int] = {}
         for i, block in enumerate(self._blocks):
             if isinstance(block, _Scalar):
-                position.setdefault(block.names[0], i)
+                position.setdefault(block.marginal.name, i)
         matrix = torch.eye(self.dim, dtype=torch.double)
         seen: set[frozenset[str]] = set()
         for pair, rho in pairs:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
-from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from botorch_rbi.arrays import check_share
 from botorch_rbi.box import Axis, Box
 from botorch_rbi.joint_law import JointLaw
 
@@ -74,9 +74,7 @@ class Problem:
     ) -> None:
         correlation, scatter = correlation or {}, scatter or {}
         _check_names(design, uncertain, event, correlation, scatter)
-        if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
-            raise ValueError(f"`alpha` must lie strictly between 0 and 1, not {alpha!r}.")
-        self.alpha = float(alpha)
+        self.alpha = check_share(alpha, "alpha")
         self.design_names = tuple(design)
         self.input_names = (*design, *_flat_names(uncertain))
         self.output_names = tuple(event)
@@ -208,6 +206,12 @@ class Problem:
         for j, deviation in zip(self._scattered, ranges[num_uncertain:], strict=True):
             axes[j] = Axis(axes[j].lower + deviation.lower, axes[j].upper + deviation.upper)
         return Box(axes + ranges[:num_uncertain])
+
+
+def check_problem(problem: Any) -> None:
+    """Refuses anything but a `Problem`."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
 
 
 def _flat_names(uncertain: Mapping[Any, Any]) -> list[Any]:

@@ -63,15 +63,12 @@ class GaussianQuantile:
         self._pending = self._explained(
             [slopes.permute(2, 0, 1)[None] for slopes in pending_slopes]
         )
+        self._pending_gain = form.gaussian_gain(self._a, _saturated(self._pending))
 
     def gains(self, slopes: list[Tensor]) -> Tensor:
         """The `b x nx` further gains, for each output's `b x q x nx x k` slopes."""
-        gain = self._form.gaussian_gain
-        before, after = (
-            _saturated(self._pending),
-            _saturated(self._pending + self._explained(slopes)),
-        )
-        return (gain(self._a, after) - gain(self._a, before)).clamp_min(0)
+        explained = _saturated(self._pending + self._explained(slopes))
+        return (self._form.gaussian_gain(self._a, explained) - self._pending_gain).clamp_min(0)
 
     def reach(self, slopes: list[Tensor]) -> Tensor:
         """Like `gains`, but rough and blind to signs, which may cancel only to first order."""

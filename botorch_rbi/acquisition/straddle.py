@@ -8,7 +8,6 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_rbi.acquisition.base import Criterion
-from botorch_rbi.posterior.event import Margins
 from botorch_rbi.problem import Problem
 
 
@@ -42,15 +41,11 @@ class Straddle(Criterion):
         self.set_X_pending(X_pending)
 
     def _score(self, X: Tensor) -> Tensor:
-        means, sds = [], []
+        moments = []
         for lookahead in self._lookaheads:
             sites = lookahead.candidates(X)
             explained = lookahead.factor(sites).tril(-1).square().sum(-1)
-            means.append(sites.mean)
-            sds.append((sites.variance - explained).clamp_min(lookahead.output.floor).sqrt())
-        limits = self._event.limits
-        margins = Margins(
-            torch.stack([sign * (means[k] - level) for k, sign, level in limits]),
-            torch.stack([sds[limit.output] for limit in limits]),
-        )
+            sd = (sites.variance - explained).clamp_min(lookahead.output.floor).sqrt()
+            moments.append((sites.mean, sd))
+        margins = self._event.margins_of(moments)
         return torch.minimum(margins.worst(1.96), -margins.worst(-1.96)).sum(-1)

@@ -9,7 +9,7 @@ from botorch.models.transforms import Standardize
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
 from botorch_rbi.arrays import check_count
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem import Problem, check_problem
 from botorch_rbi.sampling import child_seed
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.proposal import propose
@@ -44,8 +44,7 @@ def make_client(
         seed: Fixes every choice.
         **options: Further keywords of `criterion`, such as `form`.
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+    check_problem(problem)
     if not (isinstance(criterion, type) and issubclass(criterion, Criterion)):
         raise TypeError(f"`criterion` must be a class such as qReliabilitySUR, not {criterion!r}.")
     client = Client(random_seed=check_count(seed, "seed", least=0))

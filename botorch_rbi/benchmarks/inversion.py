@@ -116,10 +116,15 @@ def _initial_design(name: str, number: int, published: Any) -> tuple[str, Tensor
             10 * len(box)
         )
         return "hypercube", box.from_unit(torch.from_numpy(unit))
-    table = np.loadtxt(Path(published) / f"initial_{name}.csv", delimiter=",", skiprows=1)
+    return "published", published_design(Path(published), name, number)
+
+
+def published_design(folder: Path, name: str, number: int) -> Tensor:
+    """The points of one of a problem's published initial designs."""
+    table = np.loadtxt(folder / f"initial_{name}.csv", delimiter=",", skiprows=1)
     if number not in table[:, 0]:
         raise ValueError(f"`runs` is too large: {name} has no published initial design {number}.")
-    return "published", torch.from_numpy(table[table[:, 0] == number, 1:])
+    return torch.from_numpy(table[table[:, 0] == number, 1:])
 
 
 def _truth(name: str, folder: Path) -> Tensor:

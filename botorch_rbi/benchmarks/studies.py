@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from botorch_rbi.benchmarks.inversion import published_design
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.simulators.calls import Simulator
 from botorch_rbi.study.study import Study
@@ -125,10 +126,7 @@ def pending(arguments: argparse.Namespace) -> None:
     for run in range(1, arguments.runs + 1):
         study = Study(known.problem, seed=run)
         if arguments.published:
-            table = np.loadtxt(
-                arguments.published / "initial_hartmann4.csv", delimiter=",", skiprows=1
-            )
-            X = torch.from_numpy(table[table[:, 0] == run, 1:])
+            X = published_design(arguments.published, "hartmann4", run)
         else:
             X = study.ask(20)
         study.tell(X, known.evaluate(X))

@@ -17,7 +17,7 @@ from gpytorch.likelihoods.noise_models import FixedGaussianNoise, HomoskedasticN
 from torch import Tensor
 
 from botorch_rbi.posterior.outputs import ExactOutput, GaussianOutput, PosteriorOutput
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem import Problem, check_problem
 from botorch_rbi.sampling import uniforms
 from botorch_rbi.surrogate.warp import Warp
 
@@ -60,8 +60,7 @@ class LatentEvent:
     def __init__(
         self, model: Model, problem: Problem, posterior_transform: PosteriorTransform | None = None
     ) -> None:
-        if not isinstance(problem, Problem):
-            raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+        check_problem(problem)
         if not isinstance(model, Model):
             raise TypeError(f"`model` must be a BoTorch model, not {type(model).__name__}.")
         self.problem = problem
@@ -87,11 +86,17 @@ class LatentEvent:
 
     def margins(self, points: Tensor) -> Margins:
         """The margins at `nx x ns x d` points."""
-        moments = [output.marginals(points) for output in self.outputs]
-        mean = torch.stack([sign * (moments[k][0] - level) for k, sign, level in self.limits])
+        mean, sd = self.margins_of([output.marginals(points) for output in self.outputs])
         if self.problem.runs:
             mean = mean.masked_fill(self.problem.runs(points) < 0.5, -FAR)
-        return Margins(mean, torch.stack([moments[limit.output][1] for limit in self.limits]))
+        return Margins(mean, sd)
+
+    def margins_of(self, moments: list[tuple[Tensor, Tensor]]) -> Margins:
+        """The margins for each output's latent means and standard deviations."""
+        return Margins(
+            torch.stack([sign * (moments[k][0] - level) for k, sign, level in self.limits]),
+            torch.stack([moments[limit.output][1] for limit in self.limits]),
+        )
 
     def failure_probability(self, margins: Margins) -> Tensor:
         """The posterior probability that the event is violated at each point."""

@@ -117,8 +117,8 @@ class ExactOutput(GaussianOutput):
         likelihood: Any = model.likelihood
         noise = of_output(likelihood.noise, 1).expand_as(targets)
 
-        self.unit, self.width = 1.0, len(targets)
-        prior = self._base_covariance(self._train, self._train)
+        self.width = len(targets)
+        prior = self._covariance(self._train, self._train)
         largest = float(prior.diagonal().max())
         factor = cholesky(prior + noise.diag(), 1e-16 * largest)
         residual = targets - self._prior_mean(self._train)

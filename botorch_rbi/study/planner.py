@@ -166,7 +166,7 @@ class Planner:
         Yvar = table(done, [variance_name(name) for name in problem.output_names])
         stored = self.store.get("warm_start")
         warm_start = stored["state"] if stored and stored["of"] == self._layout() else None
-        return fit_surrogate(X, Y, problem, None if Yvar.isnan().all() else Yvar, warm_start)
+        return fit_surrogate(X, Y, problem, Yvar, warm_start)
 
     def _layout(self) -> list[Any]:
         """What a warm start's numbers refer to."""

@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +11,9 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, check_count
+from botorch_rbi.arrays import as_rows, check_count, check_share
 from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem import Problem, check_problem
 from botorch_rbi.simulators.calls import RETRIES, Simulator
 from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.driver import Driver
@@ -51,8 +50,7 @@ class Study:
         storage: str | os.PathLike[str] | None = None,
         seed: int | None = None,
     ) -> None:
-        if not isinstance(problem, Problem):
-            raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+        check_problem(problem)
         build = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
         if not callable(build) or isinstance(build, AcquisitionFunction):
             raise ValueError(
@@ -201,8 +199,8 @@ class Study:
             raise ValueError(f"`budget` = {budget} is past the limit of {MAX_POINTS} points.")
         if workers is not None and check_count(workers, "workers") > MAX_WORKERS:
             raise ValueError(f"`workers` = {workers} is past the limit of {MAX_WORKERS}.")
-        if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-            raise ValueError(f"`tolerance` must lie strictly between 0 and 1, not {tolerance!r}.")
+        if tolerance is not None:
+            check_share(tolerance, "tolerance")
         _check_simulator(simulator, self.problem.input_names)
         Driver(self._planner, simulator, budget, executor, workers, tolerance, retries).run(
             progress

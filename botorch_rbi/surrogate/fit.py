@@ -12,7 +12,7 @@ from torch import Tensor
 
 from botorch_rbi.arrays import as_rows
 from botorch_rbi.box import Box
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem import Problem, check_problem
 from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.kernel import SumKernel
 from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs
@@ -52,8 +52,7 @@ def fit_surrogate(
     Returns:
         A `Surrogate`, or for several outputs a `ModelListGP` of them.
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
+    check_problem(problem)
     X = as_rows(X, problem.input_names, "X").detach()
     Y = as_rows(Y, problem.output_names, "Y").detach().to(X)
     if len(Y) != len(X):
