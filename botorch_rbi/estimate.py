@@ -144,7 +144,7 @@ class SetEstimate:
         The sampling error that remains widens the band of intermediate probabilities.
         """
         twin = copy(self)
-        twin._posterior = copy(self._posterior)
+        twin._posterior, twin._surveyed = copy(self._posterior), self._surveyed[:0]
         twin._posterior.most_scenarios = _SCENARIOS_FOR_TAU
         return twin
 

@@ -88,9 +88,9 @@ class Emulator:
         """The predicted outputs for `rows x d` inputs, by name."""
         if not self._models:
             raise RuntimeError("An Emulator predicts only once `calibrate` has built it.")
-        points = as_rows(rows, self.inputs, "rows", finite=False).cpu().unsqueeze(0)
+        points = as_rows(rows, self.inputs, "rows", finite=False).cpu()
         return {
-            name: model.outcome_transform.untransform(gp.marginals(points)[0][0] * gp.unit)[0]
+            name: model.outcome_transform.untransform(gp.means(points) * gp.unit)[0]
             for name, (model, gp) in zip(self.outputs, self._models, strict=True)
         }
 

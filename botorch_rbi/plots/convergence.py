@@ -1,7 +1,6 @@
 """How the estimate improved as results came in."""
 
 from collections.abc import Callable
-from typing import SupportsFloat
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,29 +32,30 @@ def plot_expected_error(
     Args:
         study: The study.
         ax: Where to draw.
-        checks: The most points on the curve, from the end of the initial design until now.
+        checks: The most points on the curve, from the end of the initial design until now. They
+            are closest at the start, where the error falls fastest and a fit costs least.
         true_error: Gives the share that an estimate really misclassifies, to draw as well.
 
     Returns:
         The axes.
     """
     check_study(study)
-    checks, latest = check_count(checks, "checks", least=2), study.estimate()
+    checks = check_count(checks, "checks", least=2)
+    study.estimate()  # Refuses a study that has too few results.
     rows = select(study.rows, "done", "failed")
     # A surrogate takes two successes.
     fewest = 1 + rows.index(select(rows, "done")[1])
     first = max(fewest, min(initial_size(study.problem), len(rows)))
-    calls = np.unique(np.linspace(first, len(rows), checks).round().astype(int))
-    estimates = [*(study.estimate(calls=int(count)) for count in calls[:-1]), latest]
+    calls = np.unique(np.geomspace(first, len(rows), checks).round().astype(int))
+    measures = [SetEstimate.expected_error, *filter(None, [true_error])]
+    estimates = (study.estimate(calls=int(count)) for count in calls)
+    errors = [[float(measure(each)) for measure in measures] for each in estimates]
+    expected, *true = np.maximum(100 * np.array(errors), _FLOOR).T
 
-    def percent(error: Callable[[SetEstimate], SupportsFloat]) -> np.ndarray:
-        return np.maximum([100 * float(error(each)) for each in estimates], _FLOOR)
-
-    expected = percent(SetEstimate.expected_error)
     axes = arranged(ax, [0])
     handles = axes.plot(calls, expected, "o-", color=DARK, label="expected")
-    if true_error is not None:
-        handles += axes.plot(calls, percent(true_error), "s--", color=ACCENT, label="true")
+    if true:
+        handles += axes.plot(calls, *true, "s--", color=ACCENT, label="true")
     axes.set(
         xlabel="simulator calls", ylabel="misclassified share\nof the design box", yscale="log"
     )

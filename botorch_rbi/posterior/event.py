@@ -24,6 +24,8 @@ from botorch_rbi.surrogate.warp import Warp
 _INCREASING = (outcome.Standardize, outcome.Log, outcome.Bilog, Warp)
 # A margin, in latent units, that nothing overcomes.
 FAR = 1e6
+# A margin of this many standard deviations leaves no doubt: the chance of the other side is 1e-9.
+CERTAIN = 6.0
 
 
 class Limit(NamedTuple):
@@ -91,6 +93,20 @@ class LatentEvent:
             mean = mean.masked_fill(self.problem.runs(points) < 0.5, -FAR)
         return Margins(mean, sd)
 
+    def cautious_margins(self, points: Tensor, exact: bool = False) -> Margins:
+        """The margins, were the simulator never to fail, with the outputs' shared errors added.
+
+        Unless `exact`, a standard deviation may be overstated as far as the margin stays `CERTAIN`.
+        """
+        moments = []
+        for k, output in enumerate(self.outputs):
+            widening = math.hypot(1, output.shared_error)
+            levels = points.new_tensor([limit.level for limit in self.limits if limit.output == k])
+            harmless = partial(_nearest_gap, levels, CERTAIN * widening)
+            mean, sd = output.marginals(points, None if exact else harmless)
+            moments.append((mean, sd * widening))
+        return self.margins_of(moments)
+
     def margins_of(self, moments: list[tuple[Tensor, Tensor]]) -> Margins:
         """The margins for each output's latent means and standard deviations."""
         return Margins(
@@ -134,6 +150,10 @@ class LatentEvent:
             if self.problem.limits[side, index].isfinite():
                 self.limits.append(Limit(index, sign, float(levels[side].nan_to_num(0, FAR, -FAR))))
         self.outputs.append(output)
+
+
+def _nearest_gap(levels: Tensor, unit: float, mean: Tensor) -> Tensor:
+    return (mean[..., None] - levels).abs().amin(-1) / unit
 
 
 def _outcome_transforms(model: Model) -> list[Any]:

@@ -1,5 +1,6 @@
 """One Gaussian output of a model, in double precision and in standardised (latent) units."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
@@ -13,6 +14,8 @@ from linear_operator import to_dense
 from torch import Tensor
 
 from botorch_rbi.surrogate.model import Surrogate
+
+Harmless = Callable[[Tensor], Tensor]
 
 # Elements per temporary array: few enough to stay in a CPU's cache, or enough to fill a GPU.
 _CPU_CHUNK, _GPU_CHUNK = 2**18, 2**25
@@ -77,16 +80,23 @@ class GaussianOutput(ABC):
         return self._base_covariance(a.inputs, b.inputs) - a.basis @ b.basis.mT
 
     @torch.no_grad()
-    def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean and standard deviation at `nx x ns x d` points, in bounded memory."""
+    def marginals(self, points: Tensor, harmless: Harmless | None = None) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation at `nx x ns x d` points, in bounded memory.
+
+        `harmless` maps means to standard deviations. Below those, an upper bound may be returned.
+        """
         most = chunk_size(self.width, points.device)
         mean, variance = points.new_empty(2, *points.shape[:2])
-        columns = min(most, points.shape[1])
-        for i in range(0, len(points), most // columns):
-            for j in range(0, points.shape[1], columns):
-                block = slice(i, i + most // columns), slice(j, j + columns)
-                _, _, mean[block], variance[block] = self.sites(points[block])
+        # In a block of several designs by several scenarios, a kernel can share work along both.
+        rows = max(1, min(len(points), math.isqrt(most)), most // max(1, points.shape[1]))
+        for i in range(0, len(points), rows):
+            for j in range(0, points.shape[1], most // rows):
+                block = slice(i, i + rows), slice(j, j + most // rows)
+                mean[block], variance[block] = self._marginals(points[block], harmless)
         return mean, variance.sqrt()
+
+    def _marginals(self, points: Tensor, harmless: Harmless | None) -> tuple[Tensor, Tensor]:
+        return self.sites(points)[2:]
 
 
 class ExactOutput(GaussianOutput):
@@ -136,18 +146,45 @@ class ExactOutput(GaussianOutput):
         self._noise = noise.mean() if fixed else noise[0]
 
     def sites(self, points: Tensor) -> Sites:
-        inputs = self._transform(points)
-        cross = self._covariance(inputs, self._train)
-        mean = self._prior_mean(inputs) + cross @ self._weights
+        inputs, cross, mean, prior = self._before_whitening(points)
         basis = torch.cat([cross[..., : len(block)] @ block for block in self._whitener], dim=-1)
-        prior = self._kernel(inputs, diag=True) / self.unit**2
         variance = prior - torch.linalg.vector_norm(basis, dim=-1).square()
-        return Sites(inputs, basis, mean / self.unit, variance.clamp_min(self.floor))
+        return Sites(inputs, basis, mean, variance.clamp_min(self.floor))
+
+    @torch.no_grad()
+    def means(self, points: Tensor) -> Tensor:
+        """The `n` means at `n x d` points, in bounded memory."""
+        parts = points.split(chunk_size(self.width, points.device))
+        return torch.cat([self._before_whitening(part)[2] for part in parts])
 
     def noise(self, sites: Sites) -> Tensor:
         if isinstance(self._model, Surrogate):
             return self._model.latent_noise(sites.mean * self.unit) / self.unit**2
         return (self._noise / self.unit**2).expand_as(sites.mean)
+
+    def _marginals(self, points: Tensor, harmless: Harmless | None) -> tuple[Tensor, Tensor]:
+        if harmless is None:
+            return super()._marginals(points, harmless)
+        _, cross, mean, prior = self._before_whitening(points)
+        cross, variance, enough = (
+            cross.flatten(0, 1),
+            prior.flatten(),
+            harmless(mean).flatten() ** 2,
+        )
+        # Each block of training points lowers the variance further, at a growing cost.
+        for block in self._whitener:
+            rows = (variance > enough).nonzero()[:, 0]
+            part = cross[:, : len(block)]
+            basis = (part if len(rows) == len(part) else part.index_select(0, rows)) @ block
+            variance.index_add_(0, rows, torch.linalg.vector_norm(basis, dim=-1).square(), alpha=-1)
+        return mean, variance.clamp_min(self.floor).view_as(mean)
+
+    def _before_whitening(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The kernel's inputs, their covariance with the data, their mean and prior variance."""
+        inputs = self._transform(points)
+        cross = self._covariance(inputs, self._train)
+        mean = self._prior_mean(inputs) + cross @ self._weights
+        return inputs, cross, mean / self.unit, self._kernel(inputs, diag=True) / self.unit**2
 
     def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor:
         return self._covariance(a, b) / self.unit**2

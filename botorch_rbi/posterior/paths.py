@@ -45,7 +45,7 @@ def open_scenarios(
         event: The posterior.
         points: `nx x ns x d` points.
         margins: Their margins.
-        weights: The `ns` scenario weights.
+        weights: The `ns` or `nx x ns` scenario weights.
         most: The most scenarios to keep.
         negligible: A probability that is rounded to zero.
         offset: The uniform random number of the importance sample.
@@ -57,14 +57,15 @@ def open_scenarios(
     importance = weights * (failure * (1 - failure)).sqrt()
     in_doubt = (importance > 0).sum(-1)
     index, boost = thin(importance, min(most, max(1, int(in_doubt.max()))), offset)
-    kept_weights, kept_failure = weights[index] * boost, failure.gather(-1, index)
+    kept_weights = weights.expand_as(failure).gather(-1, index) * boost
+    kept_failure = failure.gather(-1, index)
     rows = torch.arange(len(points), device=points.device)[:, None]
     return OpenScenarios(
         points=points[rows, index],
         margins=margins.mean[:, rows, index],
         weights=kept_weights,
         failure=kept_failure,
-        settled=failure @ weights - (kept_weights * kept_failure).sum(-1),
+        settled=(failure * weights).sum(-1) - (kept_weights * kept_failure).sum(-1),
         sampled=in_doubt > most,
     )
 

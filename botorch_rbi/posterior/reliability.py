@@ -11,16 +11,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_rbi.posterior.event import LatentEvent, Margins
+from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.outputs import chunk_size
 from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
+from botorch_rbi.posterior.sieve import Sieve
 from botorch_rbi.sampling import child_seed, normals
 
 _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
-# A design is certain if it keeps its class when all margins, and the sampling error, move by this
+# A design is clear if it keeps its class when all margins, and the sampling error, move by this
 # many standard deviations.
-_CERTAIN = 3.5
+_CLEAR = 3.5
+# A pool is sieved by a pilot this many times smaller.
+_PILOT_RATIO = 16
 
 
 class Summary(NamedTuple):
@@ -32,6 +35,20 @@ class Summary(NamedTuple):
     high: Tensor
 
 
+class _Weighted(NamedTuple):
+    """For each of `nx` designs, `k` points with their margins and weights."""
+
+    points: Tensor
+    margins: Margins
+    weights: Tensor
+
+    def total(self, values: Tensor) -> Tensor:
+        return (values * self.weights).sum(-1)
+
+    def of(self, designs: Tensor) -> "_Weighted":
+        return _Weighted(self.points[designs], self.margins.of(designs), self.weights[designs])
+
+
 class ReliabilityPosterior:
     """Summarises τ(x). A design's result depends on the seed, and not on the other designs."""
 
@@ -41,15 +58,12 @@ class ReliabilityPosterior:
         self._event = event
         self._sampler = ScenarioSampler(event, child_seed(seed, 0))
         self._pools: dict[int, Scenarios] = {}
+        self._sieves: dict[int, Sieve] = {}
         white = normals(
             _NUM_PATHS, 1 + len(event.outputs) * (1 + _MOST_IN_DOUBT), child_seed(seed, 1)
         )
         self._white_error = white[:, 0].to(event.device)
         self._white = white[:, 1:].T.reshape(1 + _MOST_IN_DOUBT, -1, _NUM_PATHS).to(event.device)
-        widening = [
-            math.hypot(1, event.outputs[limit.output].shared_error) for limit in event.limits
-        ]
-        self._widening = self._white.new_tensor(widening)[:, None, None]
 
     @torch.no_grad()
     def summarise(self, designs: Tensor, fewest: int = 0, coverage: float | None = None) -> Summary:
@@ -64,76 +78,119 @@ class ReliabilityPosterior:
         while count < fewest:
             count *= 4
         while len(waiting):
-            if count not in self._pools:
-                self._pools[count] = self._sampler.draw(count)
-            pool, last = self._pools[count], 4 * count > self.most_scenarios
             again = torch.zeros_like(waiting, dtype=torch.bool)
-            size = chunk_size(len(pool.values), designs.device)
+            size = chunk_size(
+                len(self._pool(count).values) * len(self._event.limits), designs.device
+            )
             for start in range(0, len(waiting), size):
                 rows = waiting[start : start + size]
                 result[:, rows], again[start : start + size] = self._on_pool(
-                    designs[rows], pool, last, coverage
+                    designs[rows], count, coverage
                 )
             waiting, count = waiting[again], 4 * count
         return Summary(*result)
 
-    def _on_pool(
-        self, designs: Tensor, pool: Scenarios, last: bool, coverage: float | None
-    ) -> tuple[Tensor, Tensor]:
-        """The `4 x n` summary on one pool, and which designs need a larger one."""
-        event, allowed = self._event, self._event.problem.allowed_failure
-        points = event.problem.points(designs, pool.values)
-        margins = event.margins(points)
-        margins = Margins(margins.mean, margins.sd * self._widening)
-        failure = event.failure_probability(margins)
-        mean = failure @ pool.weights
-        error = self._sampling_error(margins, pool)
-        # The spread of τ is at most twice this, which it reaches if all scenarios move together.
-        spread = (failure * (1 - failure)).sqrt() @ pool.weights / 2
-        unclear = (mean - allowed).abs() < 2.5 * error + spread
-        again = unclear & (error > spread / 2) & (not last)
+    def _pool(self, count: int) -> Scenarios:
+        if count not in self._pools:
+            self._pools[count] = self._sampler.draw(count)
+        return self._pools[count]
 
-        at_worst, at_best = (
-            (margins.worst(k) < 0).double() @ pool.weights for k in (-_CERTAIN, _CERTAIN)
-        )
-        surely = at_worst + _CERTAIN * error <= allowed
-        doubtful = ~surely & (at_best - _CERTAIN * error <= allowed)
+    def _on_pool(
+        self, designs: Tensor, count: int, coverage: float | None
+    ) -> tuple[Tensor, Tensor]:
+        """The `4 x n` summary on `count` scenarios, and which designs need more."""
+        event, problem, pool = self._event, self._event.problem, self._pool(count)
+        allowed = problem.allowed_failure
+        runs = problem.runs(problem.points(designs, pool.values)) if problem.runs else None
+        seen, error = self._evaluate(designs, count, None if runs is None else runs < 0.5)
+        failure = event.failure_probability(seen.margins)
+        mean = seen.total(failure)
+        # The spread of τ is at most twice this, which it reaches if all scenarios move together.
+        spread = seen.total((failure * (1 - failure)).sqrt()) / 2
+        unclear = (mean - allowed).abs() < 2.5 * error + spread
+        again = unclear & (error > spread / 2) & (4 * count <= self.most_scenarios)
+
+        at_worst, at_best = (seen.total(seen.margins.worst(k) < 0) for k in (-_CLEAR, _CLEAR))
+        surely = at_worst + _CLEAR * error <= allowed
+        doubtful = ~surely & (at_best - _CLEAR * error <= allowed)
         summary = torch.stack([surely.double(), 1 - mean, 1 - mean, 1 - mean])
         needs_paths = (~again & (doubtful | (coverage is not None))).nonzero()[:, 0]
         size = chunk_size(_MOST_IN_DOUBT * _NUM_PATHS, designs.device, scale=2)
         for rows in needs_paths.split(size) if len(needs_paths) else ():
-            failed = self._failure_weights(points[rows], margins.of(rows), pool)
-            failed = failed + error[rows, None] * self._white_error
+            failed = self._failure_weights(seen.of(rows)) + error[rows, None] * self._white_error
             summary[0, rows] = (failed <= allowed).double().mean(-1)
             if coverage is not None:
                 levels = failed.new_tensor([1 + coverage, 1 - coverage]) / 2
                 summary[2:, rows] = 1 - failed.quantile(levels, dim=-1)
-        if runs := event.problem.runs:
+        if runs is not None:
             # All doubt about where the simulator fails is taken to resolve in one direction.
             rows = (~again & (summary[0] > 0)).nonzero()[:, 0]
-            if len(rows):
-                chance = deciding_margin(runs(points[rows]), pool.weights, allowed)
-                summary[0, rows] = torch.minimum(summary[0, rows], chance)
+            chance = deciding_margin(runs[rows], pool.weights, allowed)
+            summary[0, rows] = torch.minimum(summary[0, rows], chance)
         return summary.clamp(0, 1), again
 
-    def _sampling_error(self, margins: Margins, pool: Scenarios) -> Tensor:
-        """The standard error of the failure weight, were the design on the boundary."""
-        if pool.exact:
+    def _evaluate(
+        self, designs: Tensor, count: int, crashes: Tensor | None
+    ) -> tuple[_Weighted, Tensor]:
+        """Points that stand for `count` scenarios of each design, and their sampling error.
+
+        `crashes` marks the `nx x count` scenarios at which the simulator fails.
+        """
+        event, pool = self._event, self._pool(count)
+        pilot = pool if pool.exact else self._pool(max(self._sampler.fewest, count // _PILOT_RATIO))
+        points = event.problem.points(designs, pilot.values)
+        margins = event.cautious_margins(points, exact=pilot is not pool)
+        error = self._sampling_error(margins, pilot, count)
+        if pilot is pool:
+            if crashes is not None:
+                margins.mean.masked_fill_(crashes, -FAR)
+            return _Weighted(points, margins, pool.weights.expand(len(designs), -1)), error
+        if count not in self._sieves:
+            self._sieves[count] = Sieve(pilot.values, pool.values)
+        fails, passes = self._sieves[count](margins)
+        if crashes is not None:
+            fails |= crashes
+        return self._left_open(designs, pool, fails, ~(fails | passes)), error
+
+    def _left_open(
+        self, designs: Tensor, pool: Scenarios, fails: Tensor, is_open: Tensor
+    ) -> _Weighted:
+        """Each design's open scenarios, after one that carries the weight of all that fail."""
+        design, scenario = is_open.nonzero(as_tuple=True)
+        counts = design.bincount(minlength=len(designs))
+        place = 1 + torch.arange(len(design)).to(design) - (counts.cumsum(0) - counts)[design]
+        chosen = design.new_zeros(len(designs), 1 + int(counts.max()))
+        chosen[design, place] = scenario
+        points = self._event.problem.points(designs, pool.values[chosen])
+        weights = points.new_zeros(chosen.shape)
+        weights[:, 0], weights[design, place] = (
+            fails.double() @ pool.weights,
+            pool.weights[scenario],
+        )
+        shape = (len(self._event.limits), *chosen.shape)
+        margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
+        found = self._event.cautious_margins(points[design, place][None])
+        for padded, values in zip(margins, found, strict=True):
+            padded[:, design, place] = values[:, 0]
+        return _Weighted(points, margins, weights)
+
+    def _sampling_error(self, margins: Margins, pilot: Scenarios, count: int) -> Tensor:
+        """The standard error of `count` scenarios' failure weight, for a design on the boundary."""
+        if pilot.exact:
             return margins.mean.new_zeros(margins.mean.shape[1])
-        problem, count = self._event.problem, len(pool.values)
-        allowed = problem.allowed_failure
-        order, rank = upper_rank(margins.worst(), pool.weights, allowed)
-        squares = pool.weights.square()[order]
+        allowed = self._event.problem.allowed_failure
+        order, rank = upper_rank(margins.worst(), pilot.weights, allowed)
+        squares = pilot.weights.square()[order] * (len(pilot.weights) / count)
         through = squares.cumsum(-1).gather(-1, rank)[:, 0]
         onward = squares.flip(-1).cumsum(-1).flip(-1).gather(-1, rank)[:, 0]
         independent = ((1 - allowed) ** 2 * through + allowed**2 * onward).sqrt()
         # Sobol points do better on a region with a smooth boundary, the more so in few dimensions.
         return independent * min(1.0, 1.2 * math.pow(count, -1 / (2 * self._sampler.dim)))
 
-    def _failure_weights(self, points: Tensor, margins: Margins, pool: Scenarios) -> Tensor:
+    def _failure_weights(self, seen: _Weighted) -> Tensor:
         """The `n x paths` weights of the scenarios that violate the event."""
         event = self._event
-        in_doubt = open_scenarios(event, points, margins, pool.weights, _MOST_IN_DOUBT, 1e-5, 0.5)
+        in_doubt = open_scenarios(event, *seen, _MOST_IN_DOUBT, 1e-5, 0.5)
         residuals = []
         for output, white in zip(event.outputs, self._white.unbind(1), strict=True):
             sites = output.sites(in_doubt.points)

@@ -55,6 +55,7 @@ class Planner:
         self._strategy, self._surrogate = strategy, surrogate
         self._model: tuple[list[Row], Model] | None = None
         self._regions: tuple[list[Row], FailureRegions] | None = None
+        self._estimate: tuple[list[Row], SetEstimate] | None = None
 
     def points(self, rows: Sequence[Row], *states: str) -> Tensor:
         """The `n x d` points of the rows in any of `states`."""
@@ -74,7 +75,11 @@ class Planner:
 
     def estimate(self, rows: Sequence[Row]) -> SetEstimate:
         """The reliable set, which leaves out what rests on regions where the simulator fails."""
-        return SetEstimate(self.model(rows), self._where_it_runs(rows), seed=self.seed)
+        finished = select(rows, "done", "failed")
+        if self._estimate is None or self._estimate[0] != finished:
+            model, problem = self.model(rows), self._where_it_runs(rows)
+            self._estimate = finished, SetEstimate(model, problem, seed=self.seed)
+        return self._estimate[1]
 
     def without_hindsight(self) -> "Planner":
         """A planner for earlier rows, which knows no warm start from later ones."""

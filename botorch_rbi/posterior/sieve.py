@@ -1,0 +1,58 @@
+"""Sparing the model the scenarios that are far from any limit.
+
+A large pool is needed only to weigh the edge of a design's failure region. So the model is first
+asked at a small pilot pool. Polynomials fitted to those margins predict the rest, and a scenario is
+settled if its prediction clears the limit by a multiple of the worst miss. Scenarios stay open
+where the fit is bad or would have to extrapolate.
+"""
+
+from itertools import combinations_with_replacement
+
+import torch
+from torch import Tensor
+
+from botorch_rbi.posterior.event import CERTAIN, Margins
+
+_MOST_TERMS, _HIGHEST_DEGREE = 64, 5
+_SAFETY = 2.5
+
+
+class Sieve:
+    """Sorts the `ns x k` scenarios of `pool`, given margins at the `m x k` scenarios of `pilot`."""
+
+    def __init__(self, pilot: Tensor, pool: Tensor) -> None:
+        centre, spread = pilot.mean(0), pilot.std(0)
+        # An input that is constant in the pilot gets any other value far out.
+        spread = torch.maximum(spread, 1e-3 * pool.std(0)).clamp_min(1e-300)
+        count = min(_MOST_TERMS, len(pilot) // 4)
+        known, wanted = (_monomials((s - centre) / spread, count) for s in (pilot, pool))
+        _, sizes, axes = torch.linalg.svd(known, full_matrices=False)
+        whitening = axes.T / (sizes + 1e-7 * sizes[0])
+        self._known, self._wanted = known @ whitening, wanted @ whitening
+        # A fit flatters the points that it leans on.
+        self._flattery = (1 - self._known.square().sum(-1)).clamp_min(1e-12).sqrt()
+        # No pilot point has a leverage above one. Beyond that, a polynomial says nothing.
+        leverage = self._wanted.square().sum(-1)
+        self._doubt = torch.where(leverage < 1, _SAFETY * (1 + leverage).sqrt(), torch.inf)
+
+    def __call__(self, margins: Margins) -> tuple[Tensor, Tensor]:
+        """`nx x ns` masks of the scenarios that surely fail and that surely pass."""
+        fails = self._surely_positive(-margins.mean - CERTAIN * margins.sd).any(0)
+        return fails, self._surely_positive(margins.mean - CERTAIN * margins.sd).all(0)
+
+    def _surely_positive(self, values: Tensor) -> Tensor:
+        coefficients = values @ self._known
+        misses = (values - coefficients @ self._known.T).abs() / self._flattery
+        return (coefficients / misses.amax(-1, keepdim=True)) @ self._wanted.T > self._doubt
+
+
+def _monomials(values: Tensor, count: int) -> Tensor:
+    """Up to `count` products of the columns: lowest degrees first, and of those the powers."""
+    columns = values.T.contiguous()
+    terms: dict[tuple[int, ...], Tensor] = {(): torch.ones_like(columns[0])}
+    for degree in range(1, _HIGHEST_DEGREE + 1):
+        if len(terms) < count:
+            products = combinations_with_replacement(range(len(columns)), degree)
+            for term in sorted(products, key=lambda term: len(set(term)))[: count - len(terms)]:
+                terms[term] = terms[term[:-1]] * columns[term[-1]]
+    return torch.stack(list(terms.values())).T
