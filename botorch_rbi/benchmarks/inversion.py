@@ -22,7 +22,7 @@ from botorch_rbi.benchmarks.problems import PROBLEMS, PUBLISHED, KnownProblem
 from botorch_rbi.benchmarks.results import RESULTS, Score, read_scores
 from botorch_rbi.problem import Problem
 from botorch_rbi.study.initial import initial_size
-from botorch_rbi.study.proposal import STRATEGIES
+from botorch_rbi.study.strategies import STRATEGIES
 from botorch_rbi.study.study import Study
 from botorch_rbi.surrogate.fit import fit_output
 from botorch_rbi.surrogate.likelihood import Structure

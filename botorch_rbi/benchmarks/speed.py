@@ -6,8 +6,6 @@ Times are CPU times on one thread, each beside a yardstick measured in the same 
 import argparse
 import resource
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -19,21 +17,13 @@ from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
-from matplotlib.figure import Figure
 from scipy import stats
 
-from botorch_rbi import Problem, SetEstimate, Study, fit_surrogate, qReliabilitySUR
+from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
 from botorch_rbi.benchmarks import yardstick
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.plots import plot_set
-from botorch_rbi.report import report_page
+from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.sampling import uniforms
-
-
-def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.process_time()
-    result = function()
-    return time.process_time() - start, result
 
 
 def _report(what: str, seconds: float, unit: float, remark: str = "") -> None:
@@ -58,9 +48,7 @@ def criterion(unit: float) -> None:
         {"nc": 1000},
     ]:
         work = yardstick.workload(**size)
-        runs = [
-            _timed(partial(_score_all, work, num_fantasies=10, seed=seed)) for seed in range(10)
-        ]
+        runs = [timed(partial(_score_all, work, num_fantasies=10, seed=seed)) for seed in range(10)]
         # The plain criterion, with many paths, judges the choices and their strongest rivals.
         choices = torch.stack([values.argmax() for _, values in runs])
         rivals = _score_all(work, num_paths=500).topk(8).indices
@@ -80,17 +68,17 @@ def step(unit: float) -> None:
     X = uniforms(40, 4, seed=0)
     study.tell(X, known.evaluate(X))
     for _ in range(100):
-        seconds, X = _timed(study.ask)
+        seconds, X = timed(study.ask)
         study.tell(X, known.evaluate(X))
         times.append(seconds)
     _report("Study.ask, hartmann4, 90 to 110 points", float(np.mean(times[50:70])), unit)
     _report("Study.ask, hartmann4, 40 to 140 points", float(np.mean(times)), unit)
     _report(
         "classify 2,048 designs, 140 points",
-        _timed(lambda: study.estimate().contains(known.designs))[0],
+        timed(lambda: study.estimate().contains(known.designs))[0],
         unit,
     )
-    _report("Study.ask(4), 140 points", _timed(lambda: study.ask(4))[0], unit)
+    _report("Study.ask(4), 140 points", timed(lambda: study.ask(4))[0], unit)
 
 
 def optimise(unit: float) -> None:
@@ -101,8 +89,8 @@ def optimise(unit: float) -> None:
         X = uniforms(60, 4, seed)
         model = SingleTaskGP(X, known.evaluate(X))
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-        building, acqf = _timed(partial(qReliabilitySUR, model, known.problem, seed=seed))
-        seconds, (_, value) = _timed(partial(optimize_acqf, acqf, known.problem.bounds, 1, 8, 256))
+        building, acqf = timed(partial(qReliabilitySUR, model, known.problem, seed=seed))
+        seconds, (_, value) = timed(partial(optimize_acqf, acqf, known.problem.bounds, 1, 8, 256))
         with torch.no_grad():
             ratios.append(float(value / acqf(torch.rand(1000, 1, 4).double()).max()))
         times.append(building + seconds)
@@ -124,43 +112,21 @@ def large(unit: float) -> None:
     study, X = Study(problem), uniforms(1000, 20, seed=0)
     study.tell(X, simulate(X))
     for which in "first", "second":
-        seconds, X = _timed(study.ask)
+        seconds, X = timed(study.ask)
         study.tell(X, simulate(X))
         _report(f"Study.ask, 1,000 points and 20 inputs, {which}", seconds, unit, _peak_memory())
     work = yardstick.workload()
     many = work._replace(candidates=uniforms(100_000, 4, seed=0))
-    _report("score 100,000 candidates", _timed(partial(_score_all, many))[0], unit, _peak_memory())
+    _report("score 100,000 candidates", timed(partial(_score_all, many))[0], unit, _peak_memory())
     known = PROBLEMS["cantilever"]
     estimate: SetEstimate = Study(known.problem).run(known.simulator, 35, progress=False).estimate()
     designs = known.problem.design_box.from_uniform(uniforms(100_000, 2, seed=0))
     _report(
         "classify 100,000 designs",
-        _timed(lambda: estimate.contains(designs))[0],
+        timed(lambda: estimate.contains(designs))[0],
         unit,
         _peak_memory(),
     )
-
-
-def interfaces(unit: float) -> None:
-    """What users call on the cantilever, at the usual 35 points and at ten times that."""
-    known = PROBLEMS["cantilever"]
-    calls: dict[str, Callable[[Study], Any]] = {
-        "fit_surrogate": lambda s: fit_surrogate(s.X, s.Y, s.problem),
-        "Study.ask, fitted": lambda s: s.ask(),
-        "probability, 2,048 designs": lambda s: s.estimate().probability(known.designs),
-        "reliability, 256 designs": lambda s: s.estimate().reliability(known.designs[:256]),
-        "volume": lambda s: s.estimate().volume(),
-        "minimize": lambda s: s.estimate().minimize(lambda w, t: w * t),
-        "plot_set": lambda s: plot_set(s, Figure().subplots()),
-        "report_page": report_page,
-    }
-    for count in 35, 350:
-        study = Study(known.problem)
-        X = known.problem.box.from_unit(uniforms(count, 5, seed=0))
-        study.tell(X, known.evaluate(X))
-        study.estimate()
-        for name, call in calls.items():
-            _report(f"{name}, {count} points", _timed(partial(call, study))[0], unit)
 
 
 def _peak_memory() -> str:
@@ -170,7 +136,7 @@ def _peak_memory() -> str:
 
 def main() -> None:
     """Runs the parts named on the command line, or all."""
-    parts = {part.__name__: part for part in (large, criterion, step, optimise, interfaces)}
+    parts = {part.__name__: part for part in (large, criterion, step, optimise)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().parts

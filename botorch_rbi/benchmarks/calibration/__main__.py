@@ -28,9 +28,6 @@ def main(arguments: list[str] | None = None) -> None:
     command = commands.add_parser("overhead", help="the time of calibrate, in yardsticks")
     command.set_defaults(run=lambda a: speed.report_calibrate())
 
-    command = commands.add_parser("scaling", help="each function at ten times the usual size")
-    command.set_defaults(run=lambda a: speed.report_scaling())
-
     command = commands.add_parser("pyabc", help="calibrate beside pyABC, which must be installed")
     command.add_argument("--limit", type=float, default=300, help="seconds that pyABC may take")
     command.set_defaults(run=lambda a: peer.report(a.limit))

@@ -1,7 +1,6 @@
-"""The speed of the distances beside numpy, and of each public function at two sizes."""
+"""The speed of the distances beside numpy, and of `calibrate` in yardsticks."""
 
 import math
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,25 +10,15 @@ import torch
 
 from botorch_rbi.benchmarks import yardstick
 from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import (
-    BhattacharyyaDistance,
     bhattacharyya_distance,
     calibrate,
-    euclidean_distance,
-    rejection_abc,
-    tempered_abc,
-    two_step_abc,
 )
 
 
-def cpu_seconds(function: Callable[[], Any], repeats: int = 1) -> float:
-    """The least CPU time of several calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function()
-        times.append(time.process_time() - start)
-    return min(times)
+def least_seconds(function: Callable[[], Any], repeats: int = 5) -> float:
+    return min(timed(function)[0] for _ in range(repeats))
 
 
 def joint_by_histogramdd(observed: np.ndarray, simulated: np.ndarray, bins: int) -> float:
@@ -60,10 +49,10 @@ def report_distances(device: str) -> None:
     first, second = (torch.from_numpy(sample).to(device) for sample in (observed, simulated))
 
     def batched(method: Any) -> float:
-        return cpu_seconds(lambda: bhattacharyya_distance(first, second, method).cpu(), 5) * 1e3
+        return least_seconds(lambda: bhattacharyya_distance(first, second, method).cpu()) * 1e3
 
     def looped(function: Callable[..., float], count: int) -> float:
-        seconds = cpu_seconds(lambda: [function(observed, x, 100) for x in simulated[:count]], 5)
+        seconds = least_seconds(lambda: [function(observed, x, 100) for x in simulated[:count]])
         return seconds / count * 1e6
 
     joint = batched("joint")
@@ -83,55 +72,18 @@ def report_calibrate() -> None:
     """The time of `calibrate` on A, less that of the simulator, in yardsticks."""
     example, simulating = PROBLEMS["A"].example, []
 
-    def timed(function: Any, *arguments: Any) -> Any:
-        start = time.process_time()
-        result = function(*arguments)
-        simulating.append(time.process_time() - start)
+    def counted(function: Any, *arguments: Any) -> Any:
+        seconds, result = timed(partial(function, *arguments))
+        simulating.append(seconds)
         return result
 
-    run = partial(calibrate, partial(timed, example.inputs), example.observe(100), example.priors)
-    response = partial(timed, example.response)
-    total = cpu_seconds(lambda: run(num_uniforms=3, response=response, progress=False))
+    run = partial(calibrate, partial(counted, example.inputs), example.observe(100), example.priors)
+    response = partial(counted, example.response)
+    total, _ = timed(lambda: run(num_uniforms=3, response=response, progress=False))
     own, unit = total - sum(simulating), yardstick.seconds()
     print(
         f"calibrate on A: {total:.2f} s, of which its own {own:.2f} s = {own / unit:.2f} yardsticks"
     )
-
-
-def report_scaling() -> None:
-    """CPU seconds for each public function, at the usual size and with ten times the rows."""
-    columns = [_timings(scale) for scale in (1, 10)]
-    print(f"{'':<44}{'usual':>9}{'ten times':>11}")
-    for name in columns[0]:
-        print(f"{name:<44}{columns[0][name]:9.3f}{columns[1][name]:11.3f}")
-
-
-def _timings(scale: int) -> dict[str, float]:
-    example = PROBLEMS["A"].example
-    observed = example.observe(100 * scale, seed=1)
-    simulated = example.observe(100_000 * scale, seed=2).view(100, -1, 3)
-    problem = (example.inputs, observed, example.priors)
-    options = {**example.options, "progress": False}
-    rows = {**options, "num_simulations": 1000 * scale}
-    results = []
-    jobs: dict[str, Callable[[], Any]] = {
-        f"bhattacharyya_distance, {method}, 100 pairs": partial(
-            bhattacharyya_distance, observed, simulated, method
-        )
-        for method in ("axes", "joint", "gaussian")
-    }
-    gaussian = BhattacharyyaDistance(observed, "gaussian")
-    jobs |= {
-        "euclidean_distance, 100 pairs": lambda: euclidean_distance(observed, simulated),
-        "rejection_abc, 2,000 draws": lambda: rejection_abc(*problem, num_draws=2000, **rows),
-        "tempered_abc": lambda: tempered_abc(*problem, distance=gaussian, epsilon=0.05, **rows),
-        "two_step_abc": lambda: two_step_abc(*problem, epsilon=(2e-3, 0.05), bins=5, **rows),
-        "calibrate": lambda: results.append(calibrate(*problem, **options)),
-        "sample_inputs, 4,096 rows": lambda: results[0].sample_inputs(4096 * scale),
-        "sample_outputs, 4,096 rows": lambda: results[0].sample_outputs(4096 * scale),
-        "summary": lambda: results[0].summary(),
-    }
-    return {name: cpu_seconds(job) for name, job in jobs.items()}
 
 
 def _minus_log(overlap: float) -> float:
