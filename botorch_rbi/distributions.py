@@ -68,22 +68,14 @@ class Marginal:
         law = self._law
         return float(np.squeeze(law.standard_deviation() if self._new_style else law.std()))
 
-    def icdf(self, u: Tensor) -> Tensor:
-        return self._call("icdf" if self._new_style else "ppf", u)
-
     def cdf(self, x: Tensor) -> Tensor:
         return self._call("cdf", x)
-
-    def log_prob(self, x: Tensor) -> Tensor:
-        """The log density or log mass, which is -inf outside the support."""
-        has_mass = self.discrete and not isinstance(self._law, _TorchLaw)
-        return self._call("logpmf" if has_mass else "logpdf", x)
 
     def from_normal(self, z: Tensor) -> Tensor:
         """The quantiles at Φ(z), precise in both tails."""
         tail, upper = torch.special.log_ndtr(-z.double().abs()).exp().clamp_min(1e-16), z > 0
         values = torch.empty_like(tail)
-        values[~upper] = self.icdf(tail[~upper])
+        values[~upper] = self._call("icdf" if self._new_style else "ppf", tail[~upper])
         values[upper] = self._call("iccdf" if self._new_style else "isf", tail[upper])
         return values
 
@@ -143,12 +135,11 @@ class _TorchLaw:
     def cdf(self, x: np.ndarray) -> np.ndarray:
         if self.draws is not None:
             return np.searchsorted(self.draws, x, side="right") / NUM_DRAWS
-        return self._on_support(
-            self.distribution.cdf, x, outside=1.0 * (x > self.ppf(np.array(0.5)))
-        )
-
-    def logpdf(self, x: np.ndarray) -> np.ndarray:
-        return self._on_support(self.distribution.log_prob, x, outside=-np.inf)
+        support, median = self.distribution.support, self.ppf(np.array(0.5))
+        low, high = map(float, self.support())
+        inside = support.check(torch.as_tensor(x)).numpy() & (low <= x) & (x <= high)
+        values = self.distribution.cdf(torch.as_tensor(np.where(inside, x, median)))
+        return np.where(inside, values.detach().numpy(), x > median)
 
     def support(self) -> tuple[float, float]:
         if self.draws is None:
@@ -166,11 +157,3 @@ class _TorchLaw:
 
     def _even_quantiles(self) -> np.ndarray:
         return self.ppf((np.arange(NUM_DRAWS) + 0.5) / NUM_DRAWS)
-
-    def _on_support(self, function: Callable[[Tensor], Tensor], x: np.ndarray, outside: Any) -> Any:
-        low, high = map(float, self.support())
-        inside = (
-            self.distribution.support.check(torch.as_tensor(x)).numpy() & (low <= x) & (x <= high)
-        )
-        safe = np.where(inside, x, self.ppf(np.array(0.5)))
-        return np.where(inside, function(torch.as_tensor(safe)).detach().numpy(), outside)

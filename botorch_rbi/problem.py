@@ -40,6 +40,7 @@ class Problem:
         box: Where points are searched.
         design_box: Where the nominal designs lie.
         physical_bounds: For a `normalized` problem, the bounds of the original.
+        runs: For a `restricted` problem, the probability that the simulator succeeds at points.
 
     Examples:
         >>> from scipy import stats
@@ -97,11 +98,6 @@ class Problem:
     def bounds(self) -> Tensor:
         """The `2 x d` bounds in which to search for points."""
         return self.box.bounds.clone()
-
-    @property
-    def design_bounds(self) -> Tensor:
-        """The `2 x dx` bounds of the designs."""
-        return self.design_box.bounds.clone()
 
     @property
     def tail(self) -> float:

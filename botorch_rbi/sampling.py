@@ -25,10 +25,11 @@ def normals(count: int, dim: int, seed: int) -> Tensor:
     return torch.special.ndtri(uniforms(count, dim, seed))
 
 
-def systematic_sample(mass: Tensor, count: int, offset: float) -> Tensor:
+def systematic_sample(mass: Tensor, count: int, offset: float | Tensor) -> Tensor:
     """`count` indices, evenly spaced along the cumulative `mass`. An index may repeat."""
-    marks = (torch.arange(count).to(mass) + offset) / count * mass.sum()
-    return torch.searchsorted(mass.cumsum(0), marks).clamp_max(len(mass) - 1)
+    marks, cumulative = (torch.arange(count).to(mass) + offset) / count, mass.cumsum(0)
+    # Rounding must not pick an item without mass at either end.
+    return torch.searchsorted(cumulative / cumulative[-1], marks.clamp(1e-300, 1))
 
 
 def thin(importance: Tensor, count: int, offset: float | Tensor) -> tuple[Tensor, Tensor]:

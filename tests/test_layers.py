@@ -15,7 +15,7 @@ LAYERS = [
     {"study"},
     {"acquisition", "estimate", "calibration"},
     {"surrogate", "posterior", "failures", "simulators"},
-    {"problem", "joint_law", "distributions", "box", "sampling", "arrays"},
+    {"problem", "joint_law", "distributions", "box", "sampling", "arrays", "chunks", "moments"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 SIBLINGS = LAYERS[2]

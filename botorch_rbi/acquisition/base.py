@@ -11,9 +11,9 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_rbi.arrays import as_rows, check_count
+from botorch_rbi.chunks import chunk_size
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.lookahead import Lookahead
-from botorch_rbi.posterior.outputs import chunk_size
 from botorch_rbi.posterior.scenarios import Scenarios
 from botorch_rbi.problem import Problem
 

@@ -59,6 +59,13 @@ class qExcursionSUR(Criterion):
         else:
             self._sample_points(designs, pool.values, pool.weights)
         self._num_sites = len(self._points)
+        self._now = now = [output.sites(self._points) for output in self._event.outputs]
+        self._levels: list[list[Tensor]] = [[] for _ in now]
+        self._holds = [torch.ones_like(self._weights) for _ in now]
+        for k, sign, level in self._event.limits:
+            a = (level - now[k].mean) / now[k].variance.sqrt()
+            self._levels[k].append(a)
+            self._holds[k] = (self._holds[k] - torch.special.ndtr(sign * a)).clamp_min(0)
         self.set_X_pending(X_pending)
 
     @property
@@ -90,17 +97,7 @@ class qExcursionSUR(Criterion):
         self._points, self._weights = points[index, 0], weights[index] * boost
 
     def _prepare(self) -> None:
-        now = [output.sites(self._points) for output in self._event.outputs]
-        self._sites = [
-            ahead.after_pending(s) for ahead, s in zip(self._lookaheads, now, strict=True)
-        ]
-        self._variances = [sites.variance for sites in now]
-        self._levels: list[list[Tensor]] = [[] for _ in now]
-        self._holds = [torch.ones_like(self._weights) for _ in now]
-        for k, sign, level in self._event.limits:
-            a = (level - now[k].mean) / now[k].variance.sqrt()
-            self._levels[k].append(a)
-            self._holds[k] = (self._holds[k] - torch.special.ndtr(sign * a)).clamp_min(0)
+        self._sites = [a.after_pending(s) for a, s in zip(self._lookaheads, self._now, strict=True)]
 
     def _score(self, X: Tensor) -> Tensor:
         # Var ∏ p over independent outputs, built up one factor at a time.
@@ -109,7 +106,7 @@ class qExcursionSUR(Criterion):
             sites, (a, *other) = self._sites[k], self._levels[k]
             explained = lookahead.slopes(X, sites).square().sum(1)
             explained = explained + lookahead.pending_slopes(sites).square().sum(-1)
-            r = explained / self._variances[k]
+            r = explained / self._now[k].variance
             variance = indicator_covariance(a, None, r)
             for b in other:
                 variance = (

@@ -107,5 +107,5 @@ class _Search(Acquisition):
             return super().optimize(n, search_space_digest, *args, **options)
         taken = torch.cat([X for X in (*self.surrogate.Xs, self.X_pending) if X is not None])
         seed = child_seed(criterion.seed, len(taken))
-        point = propose(lambda *_, **__: criterion, self._model, problem, taken, None, seed)
+        point = propose(criterion, problem, taken, seed)
         return point[None], self.evaluate(point[None, None]), point.new_ones(1)

@@ -7,17 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.check import fit_p_value
 from botorch_rbi.calibration.emulator import TOLERABLE_ERROR, Emulator
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import CapReached, Run
 from botorch_rbi.calibration.search import Search
-from botorch_rbi.calibration.smc import Population
+from botorch_rbi.calibration.smc import Population, population_size
 from botorch_rbi.calibration.weighting import WeightedResiduals
 
-NUM_REPLICATES, NUM_CANDIDATES, NUM_GENERATIONS = 20, 32, 4
+NUM_REPLICATES, NUM_CANDIDATES = 20, 32
 NUM_EMULATOR_CANDIDATES = 768
 # The usual sweeps through the population in the search and after it, for the projection.
 SEARCH_SWEEPS, FINAL_SWEEPS = 20, 9
@@ -86,12 +85,6 @@ def calibrate(
     return posterior
 
 
-def population_size(num_particles: int | None, dim: int) -> int:
-    if num_particles is None:
-        return max(300, 50 * dim)
-    return check_count(num_particles, "num_particles", least=10 * dim + 10)
-
-
 def _sample(search: Search) -> Posterior:
     def exchange(simulated: Tensor) -> Tensor:
         base = search.log_likelihood(simulated)
@@ -113,7 +106,7 @@ def _sample(search: Search) -> Posterior:
             weighted = _weighted_residuals(run, population, population.best_first(search), fresh)
             population.values = refine(population.scores)
             population.temper(refine, memory=0.4)
-        scores, p_value = population.collect(refine, NUM_GENERATIONS), math.nan
+        scores, p_value = population.collect(refine), math.nan
         if population.failure is None:
             best = population.best_first(refine)
             candidates = _usable(run.evaluate(best[:NUM_CANDIDATES], torch.clone))

@@ -1,21 +1,19 @@
 """Distances between an observed and a simulated sample, over any batch dimensions."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from botorch_rbi.arrays import as_rows, as_tensor, check_count
+from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.cells import Cells
 from botorch_rbi.calibration.joint import joint_coefficient
+from botorch_rbi.calibration.samples import as_observations, as_simulations, column_names, is_finite
+from botorch_rbi.chunks import in_chunks
 
 Method = Literal["axes", "joint", "gaussian"]
-
-# Values handled at once: enough to hide Python's overhead, few enough to stay in the cache.
-CPU_CHUNK, GPU_CHUNK = 2**18, 2**24
 
 
 def bhattacharyya_distance(
@@ -39,7 +37,7 @@ def euclidean_distance(observed: Any, simulated: Any) -> Tensor:
     """The `...` distances between the means of `... x n x m` and `... x N x m` samples."""
     names = column_names(observed)
     observed = as_observations(observed)
-    simulated = _as_simulations(simulated, observed, names)
+    simulated = as_simulations(simulated, observed, names)
     return (simulated.mean(-2) - observed.mean(-2)).norm(dim=-1)
 
 
@@ -78,7 +76,7 @@ class BhattacharyyaDistance(nn.Module):
             self.measure = _Gaussian(self.observed)
 
     def forward(self, simulated: Any) -> Tensor:
-        simulated = _as_simulations(simulated, self.observed, self.names)
+        simulated = as_simulations(simulated, self.observed, self.names)
         if self.observed.ndim > 2:
             return self._where_finite(simulated)
         batches = simulated.reshape(-1, *simulated.shape[-2:])
@@ -181,67 +179,6 @@ class _Gaussian(nn.Module):
         shift = (mean - self.mean).mT
         solved = torch.linalg.solve_ex((covariance + self.covariance) / 2, shift).result
         return (shift * solved).sum((-2, -1)) / 8 + _shape_distance(self.covariance, covariance)
-
-
-def column_names(table: Any) -> list[Any] | None:
-    """The names in a data frame or a mapping of columns."""
-    if hasattr(table, "columns"):
-        return list(table.columns)
-    return list(table) if isinstance(table, dict) else None
-
-
-def as_observations(observed: Any) -> Tensor:
-    """`observed` as a finite `... x n x m` tensor."""
-    names = column_names(observed)
-    values = _as_sample(observed, names, "observed").clone()
-    if not is_finite(values).all():
-        *batch, row, column = where = (~values.isfinite()).nonzero()[0].tolist()
-        raise ValueError(
-            f"`observed` must be finite, but it holds {values[tuple(where)]} in row {row}, "
-            f"column {names[column] if names else column!r}{f' of batch {batch}' if batch else ''}."
-        )
-    return values
-
-
-def is_finite(samples: Tensor) -> Tensor:
-    """Whether each of `... x N x m` samples is finite throughout."""
-    values = samples.detach()
-    return values.amin((-2, -1)).isfinite() & values.amax((-2, -1)).isfinite()
-
-
-def in_chunks(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
-    """`function` of the batches, taken a bounded number of values at a time."""
-    values = sum(math.prod(batch.shape[1:]) for batch in batches)
-    size = max(1, (CPU_CHUNK if batches[0].is_cpu else GPU_CHUNK) // values)
-    return torch.cat([function(*c) for c in zip(*(b.split(size) for b in batches), strict=True)])
-
-
-def _as_sample(values: Any, names: list[Any] | None, argument: str) -> Tensor:
-    if own := column_names(values):
-        sample = as_rows(values, names or own, argument, finite=False)
-    else:
-        # Unlike `as_tensor`, this spares a large array a copy.
-        shareable = getattr(getattr(values, "flags", None), "carray", False) is True
-        sample = as_tensor(
-            torch.from_numpy(values) if shareable and values.dtype == float else values, argument
-        )
-    sample = sample.unsqueeze(-1) if sample.ndim == 1 else sample
-    if sample.ndim < 2 or 0 in sample.shape[-2:]:
-        raise ValueError(
-            f"`{argument}` must have rows and columns, but its shape is {tuple(sample.shape)}."
-        )
-    return sample
-
-
-def _as_simulations(simulated: Any, observed: Tensor, names: list[Any] | None) -> Tensor:
-    values = _as_sample(simulated, names, "simulated").to(observed.device)
-    batches = zip(reversed(values.shape[:-2]), reversed(observed.shape[:-2]), strict=False)
-    if values.shape[-1] != observed.shape[-1] or any(len({1, a, b}) > 2 for a, b in batches):
-        raise ValueError(
-            f"`simulated` of shape {tuple(values.shape)} does not match `observed` of shape "
-            f"{tuple(observed.shape)}: features must agree, and batch dimensions broadcast."
-        )
-    return values
 
 
 def _overshoot(positions: Tensor, low: Tensor | float, high: Tensor | float) -> Tensor:

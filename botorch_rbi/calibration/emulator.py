@@ -20,7 +20,7 @@ from botorch_rbi.posterior.outputs import ExactOutput
 from botorch_rbi.simulators.calls import Calls
 from botorch_rbi.simulators.outcome import SimulatorError
 from botorch_rbi.simulators.program import Program
-from botorch_rbi.surrogate.fit import MAX_POINTS, fit_output
+from botorch_rbi.surrogate.fit import MAX_TRAINING_POINTS, fit_output
 from botorch_rbi.surrogate.model import Surrogate
 
 # Errors, in standard deviations of the observations: below the first no more solves are needed,
@@ -64,8 +64,8 @@ class Emulator:
     ) -> None:
         self.inputs, self.outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
         self.budget = check_count(budget, "budget", least=4 * len(self.inputs) + 8)
-        if budget > MAX_POINTS:
-            raise ValueError(f"`budget` must be at most {MAX_POINTS}, not {budget}.")
+        if budget > MAX_TRAINING_POINTS:
+            raise ValueError(f"`budget` must be at most {MAX_TRAINING_POINTS}, not {budget}.")
         if name is not None and not re.fullmatch(r"[\w-]+", name):
             raise ValueError(f"`name` must be letters, digits, '_' and '-', not {name!r}.")
         if isinstance(solve, Program):

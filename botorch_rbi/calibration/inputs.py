@@ -1,6 +1,5 @@
 """Random inputs built from named distributions."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -10,14 +9,18 @@ from scipy import stats
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
+from botorch_rbi.moments import gumbel_location_and_scale, lognormal_median_and_shape
+
 
 def _lognormal(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
-    variance = (sd / mean).square().log1p()
-    return (mean.log() - variance / 2 + variance.sqrt() * ndtri(u)).exp()
+    median, shape = lognormal_median_and_shape(mean, sd, torch.log1p)
+    # A mean that is not positive gives NaN, which rules the parameters out.
+    return (median.log() + shape * ndtri(u)).exp()
 
 
 def _gumbel(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
-    return mean - sd * math.sqrt(6) / math.pi * (0.5772156649015329 + (-u.log()).log())
+    location, scale = gumbel_location_and_scale(mean, sd)
+    return location - scale * (-u.log()).log()
 
 
 def _gamma(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from botorch_rbi.arrays import as_rows, as_tensor, check_count
-from botorch_rbi.calibration.distances import column_names
+from botorch_rbi.calibration.samples import column_names
 from botorch_rbi.sampling import uniforms
 
 

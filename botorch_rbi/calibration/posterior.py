@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import check_count
+from botorch_rbi.arrays import check_count, check_share
 from botorch_rbi.calibration.run import Run
 from botorch_rbi.distributions import Marginal
 from botorch_rbi.sampling import child_seed, normals
@@ -58,8 +58,7 @@ class Posterior:
 
     def interval(self, level: float = 0.9) -> Tensor:
         """The `2 x p` lower and upper ends of the central credible intervals."""
-        if not 0 < level < 1:
-            raise ValueError(f"`level` must lie between 0 and 1, not {level!r}.")
+        check_share(level, "level")
         return self.samples.quantile(self.samples.new_tensor([1 - level, 1 + level]) / 2, dim=0)
 
     def sample_inputs(self, n: int, seed: int = 0) -> Tensor:

@@ -26,6 +26,5 @@ class Priors:
 
     def from_normal(self, scores: Tensor) -> Tensor:
         """The `b x p` parameters with these normal scores."""
-        levels = torch.special.log_ndtr(scores).exp().clamp(1e-16, 1 - 1e-16)
-        columns = zip(self.marginals, levels.unbind(-1), strict=True)
-        return torch.stack([marginal.icdf(u) for marginal, u in columns], dim=-1)
+        columns = zip(self.marginals, scores.unbind(-1), strict=True)
+        return torch.stack([marginal.from_normal(z) for marginal, z in columns], dim=-1)

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from botorch_rbi.arrays import as_tensor, check_count
-from botorch_rbi.calibration.automatic import NUM_GENERATIONS, population_size
 from botorch_rbi.calibration.distances import BhattacharyyaDistance, euclidean_distance
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.run import CapReached, Options, Run
-from botorch_rbi.calibration.smc import Likelihood, Population
+from botorch_rbi.calibration.smc import Likelihood, Population, population_size
 
 # A prepared `BhattacharyyaDistance`, or a function of `n x m` observed and `b x N x m` simulated.
 Distance = BhattacharyyaDistance | Callable[[Tensor, Tensor], Any]
@@ -151,7 +150,7 @@ def _update_in_turn(
                 if step:
                     population.values = likelihood(population.scores)
                 population.temper(likelihood, memory=0.4)
-                scores = population.collect(likelihood, NUM_GENERATIONS)
+                scores = population.collect(likelihood)
         except CapReached as cap:
             population.failure, scores = str(cap), population.scores
         posteriors.append(Posterior(run, scores, population.failure))

@@ -12,13 +12,23 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
+from botorch_rbi.arrays import check_count
 from botorch_rbi.calibration.proposal import DEGREES_OF_FREEDOM, StudentMixture, regular_root
 from botorch_rbi.calibration.run import CapReached
+from botorch_rbi.sampling import systematic_sample
 
 # Maps `b x p` scores to `b x 2` log-likelihoods, the base and the increment. NaN rules a set out.
 Likelihood = Callable[[Tensor], Tensor]
 
 MAX_STAGES, MAX_SWEEPS, MAX_PRIOR_BATCHES = 150, 10, 100
+NUM_GENERATIONS = 4
+
+
+def population_size(num_particles: int | None, dim: int) -> int:
+    """`num_particles`, checked, or the default for `dim` parameters."""
+    if num_particles is None:
+        return max(300, 50 * dim)
+    return check_count(num_particles, "num_particles", least=10 * dim + 10)
 
 
 class Population:
@@ -81,7 +91,7 @@ class Population:
                 return
         self.failure = f"tempering stalled at β = {beta:.2g} after {MAX_STAGES} stages"
 
-    def collect(self, likelihood: Likelihood, generations: int) -> Tensor:
+    def collect(self, likelihood: Likelihood, generations: int = NUM_GENERATIONS) -> Tensor:
         """The scores of this generation and of further ones at β = 1, one after another."""
         history = [self.scores]
         while len(history) < generations and self.failure is None:
@@ -107,10 +117,7 @@ class Population:
                 return
 
     def _resample(self, weights: Tensor) -> None:
-        count = len(weights)
-        ladder = (torch.arange(count).to(weights) + self._random(torch.rand, 1)) / count
-        cumulative = weights.cumsum(0)
-        chosen = torch.searchsorted(cumulative / cumulative[-1], ladder.clamp(1e-300, 1))
+        chosen = systematic_sample(weights, len(weights), self._random(torch.rand, 1))
         self.scores, self.values = self.scores[chosen], self.values[chosen]
 
     def _sweep(self, likelihood: Likelihood, beta: float) -> None:

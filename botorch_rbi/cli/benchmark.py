@@ -5,6 +5,8 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
+from botorch_rbi.study.strategies import STRATEGIES
+
 
 def register(subparsers: Any) -> None:
     """Adds the command."""
@@ -20,9 +22,9 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "--strategies",
         nargs="+",
-        default=["rbi", "straddle", "bect", "random"],
+        default=list(STRATEGIES),
         metavar="NAME",
-        help="rbi, straddle, bect, random (default: all), or your own as module:function",
+        help=f"{', '.join(STRATEGIES)} (default: all), or your own as module:function",
     )
     parser.add_argument("--runs", type=int, default=10, help="initial designs (default: 10)")
     parser.add_argument("--plain", action="store_true", help="use a plain ARD surrogate")

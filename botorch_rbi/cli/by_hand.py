@@ -6,7 +6,7 @@ from typing import Any
 
 from botorch_rbi.cli.files.study_file import StudyFile, add_command
 from botorch_rbi.cli.files.tables import add_output_option, table_writer
-from botorch_rbi.study.storage import tally
+from botorch_rbi.study.rows import tally
 
 
 def register(subparsers: Any) -> None:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from botorch_rbi.cli.files.study_file import StudyFile, add_command
-from botorch_rbi.study.storage import tally
+from botorch_rbi.study.rows import tally
 
 
 def register(subparsers: Any) -> None:

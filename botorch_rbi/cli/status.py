@@ -6,7 +6,7 @@ from typing import Any
 from botorch_rbi.cli import one_line
 from botorch_rbi.cli.files.study_file import BOOKKEEPING, StudyFile, add_command
 from botorch_rbi.cli.files.tables import add_output_option, table_writer
-from botorch_rbi.study.storage import spent, tally
+from botorch_rbi.study.rows import spent, tally
 
 _MOST_LISTED = 10
 

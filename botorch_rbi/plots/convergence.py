@@ -1,6 +1,7 @@
 """How the estimate improved as results came in."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,11 +9,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from botorch_rbi.arrays import check_count
 from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.plots.evaluations import check_study
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
 from botorch_rbi.study.initial import initial_size
-from botorch_rbi.study.planner import select
-from botorch_rbi.study.study import Study
+from botorch_rbi.study.rows import select
+from botorch_rbi.study.study import Study, check_study
 
 # In per cent, where smaller errors are drawn: a logarithmic scale has no zero.
 _FLOOR = 0.001
@@ -47,7 +47,7 @@ def plot_expected_error(
     fewest = 1 + rows.index(select(rows, "done")[1])
     first = max(fewest, min(initial_size(study.problem), len(rows)))
     calls = np.unique(np.geomspace(first, len(rows), checks).round().astype(int))
-    measures = [SetEstimate.expected_error, *filter(None, [true_error])]
+    measures: list[Any] = [SetEstimate.expected_error, *filter(None, [true_error])]
     estimates = (study.estimate(calls=int(count)) for count in calls)
     errors = [[float(measure(each)) for measure in measures] for each in estimates]
     expected, *true = np.maximum(100 * np.array(errors), _FLOOR).T

@@ -59,11 +59,7 @@ def plot_criterion(
         raise ValueError(f"`variables` must be one or two names, not {variables!r}.")
     # No points, in the precision and on the device of the model.
     none = problem.bounds[:0].to(next(criterion.model.parameters(), problem.bounds))
-
-    def best_point() -> torch.Tensor:
-        return propose(lambda *_, **__: criterion, criterion.model, problem, none, None, 0).cpu()
-
-    through = anchor(at, names, best_point).double()
+    through = anchor(at, names, lambda: propose(criterion, problem, none, seed=0).cpu()).double()
     grid = Slice(problem.box, through, columns, 65 if len(columns) == 2 else 257)
     points = grid.points()
     with torch.no_grad():

@@ -8,9 +8,9 @@ from matplotlib.lines import Line2D
 
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged, chosen_columns, panels
 from botorch_rbi.problem import Problem
-from botorch_rbi.study.planner import select, table
-from botorch_rbi.study.storage import Row
-from botorch_rbi.study.study import Study
+from botorch_rbi.study.planner import table
+from botorch_rbi.study.rows import Row, select
+from botorch_rbi.study.study import Study, check_study
 
 _STYLES = {
     "event holds": ("o", DARK),
@@ -69,12 +69,6 @@ def plot_evaluations(
     handles.append(Line2D([], [], ls="", marker="o", color="0.4", mfc="none", label=hollow))
     add_legend(axes, handles)
     return axes
-
-
-def check_study(study: Any) -> None:
-    """Refuses anything but a `Study`."""
-    if not isinstance(study, Study):
-        raise TypeError(f"`study` must be a Study, not {type(study).__name__}.")
 
 
 def _outcome(row: Row, problem: Problem) -> str:

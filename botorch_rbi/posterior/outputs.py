@@ -13,18 +13,10 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from linear_operator import to_dense
 from torch import Tensor
 
+from botorch_rbi.chunks import chunk_size
 from botorch_rbi.surrogate.model import Surrogate
 
 Harmless = Callable[[Tensor], Tensor]
-
-# Elements per temporary array: few enough to stay in a CPU's cache, or enough to fill a GPU.
-_CPU_CHUNK, _GPU_CHUNK = 2**18, 2**25
-
-
-def chunk_size(elements_each: int, device: torch.device, scale: int = 1) -> int:
-    """How many items to process at once, when each needs `elements_each` array elements."""
-    budget = scale * _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
-    return max(1, budget // max(1, elements_each))
 
 
 def cholesky(covariance: Tensor, jitter: float | Tensor) -> Tensor:

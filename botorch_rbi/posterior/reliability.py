@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi.chunks import chunk_size
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
-from botorch_rbi.posterior.outputs import chunk_size
 from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
 from botorch_rbi.posterior.sieve import Sieve

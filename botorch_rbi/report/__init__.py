@@ -21,12 +21,10 @@ from botorch_rbi.plots import (
     plot_reliability,
     plot_set,
 )
-from botorch_rbi.plots.evaluations import check_study
 from botorch_rbi.plots.panels import MOST_SHOWN, new_axes
 from botorch_rbi.plots.slices import telling_design
-from botorch_rbi.study.planner import select
-from botorch_rbi.study.storage import tally
-from botorch_rbi.study.study import Study
+from botorch_rbi.study.rows import select, tally
+from botorch_rbi.study.study import Study, check_study
 
 
 class Section(NamedTuple):

@@ -102,9 +102,6 @@ class Calls:
     def __len__(self) -> int:
         return len(self._calls)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._calls
-
     def __enter__(self) -> Self:
         return self
 

@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from botorch_rbi.simulators.calls import Calls, Simulator
 from botorch_rbi.simulators.outcome import Outcome, SimulatorError
-from botorch_rbi.study.planner import Planner, select
+from botorch_rbi.study.planner import Planner
+from botorch_rbi.study.rows import Row, select, spent, tally
 from botorch_rbi.study.stopping import credible_error, has_converged
-from botorch_rbi.study.storage import Row, StorageError, spent, tally
+from botorch_rbi.study.storage import StorageError
 
 # So many failures before the first success of a run mean a broken simulator, not a failing region.
 EARLY_FAILURES = 8

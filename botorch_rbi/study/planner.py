@@ -19,19 +19,16 @@ from botorch_rbi.sampling import child_seed
 from botorch_rbi.simulators.outcome import variance_name
 from botorch_rbi.study.initial import initial_point, space_filling_point
 from botorch_rbi.study.probes import edge_probe, may_probe
-from botorch_rbi.study.proposal import Strategy, propose
-from botorch_rbi.study.storage import Row, Store, spent
+from botorch_rbi.study.proposal import propose
+from botorch_rbi.study.rows import Row, select, spent
+from botorch_rbi.study.storage import Store
+from botorch_rbi.study.strategies import Strategy
 from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
 
-Surrogate = Callable[[Tensor, Tensor, Problem], Model]
+SurrogateFit = Callable[[Tensor, Tensor, Problem], Model]
 
 _LEAST_TO_FIT = 2
 _PROPOSALS, _FAILURES = 0, 1  # Streams of random numbers.
-
-
-def select(rows: Sequence[Row], *states: str) -> list[Row]:
-    """The rows in any of `states`."""
-    return [row for row in rows if row.state in states]
 
 
 def table(rows: Sequence[Row], names: Sequence[str]) -> Tensor:
@@ -48,7 +45,7 @@ class Planner:
         problem: Problem,
         store: Store,
         strategy: Strategy,
-        surrogate: Surrogate | None,
+        surrogate: SurrogateFit | None,
         seed: int,
     ) -> None:
         self.problem, self.store, self.seed = problem, store, seed
@@ -123,8 +120,10 @@ class Planner:
             if point is None:
                 model, problem = self.model(rows), self._where_it_runs(rows)
                 X_pending = pending if len(pending) else None
-                point = propose(self._strategy, model, problem, taken, X_pending, seed)
-                origin = "strategy"
+                criterion = self._strategy(
+                    model, problem, X_pending=X_pending, seed=child_seed(seed, 0)
+                )
+                point, origin = propose(criterion, problem, taken, seed), "strategy"
             point = point.detach().to(taken)
             proposals.append((point, origin))
             taken, pending = torch.cat([taken, point[None]]), torch.cat([pending, point[None]])

@@ -12,7 +12,7 @@ from torch import Tensor
 from botorch_rbi.failures import FailureRegions
 from botorch_rbi.problem import Problem
 from botorch_rbi.sampling import child_seed, normals, uniforms
-from botorch_rbi.study.storage import Row
+from botorch_rbi.study.rows import Row
 
 # Probing pauses while more than this share of the chosen calls has gone into failing regions.
 MOST_WASTED = 0.1

@@ -1,21 +1,14 @@
-"""The built-in strategies, and the search for the point that a strategy values most."""
+"""The search for the point that an acquisition function values most."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from botorch.acquisition import AcquisitionFunction
-from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.acquisition.excursion import qExcursionSUR
-from botorch_rbi.acquisition.reliability import qReliabilitySUR
-from botorch_rbi.acquisition.straddle import Straddle
 from botorch_rbi.problem import Problem
 from botorch_rbi.sampling import child_seed, uniforms
 from botorch_rbi.study.initial import space_filling_point
-
-Strategy = Callable[..., AcquisitionFunction]
 
 _NUM_SPREAD, _NUM_CENTRES, _NUM_LOCAL, _NUM_FINALISTS = 256, 8, 128, 24
 # Half-widths, in the unit cube, of the rounds of local search.
@@ -26,41 +19,8 @@ _SAME = 1e-5
 _SETTLED = 5e-5
 
 
-class RandomChoice(AcquisitionFunction):
-    """Peaks at one point, drawn uniformly from the box."""
-
-    def __init__(self, model: Model, problem: Problem, X_pending: Any = None, seed: int = 0):
-        super().__init__(model)
-        generator = torch.Generator().manual_seed(seed)
-        self._box = problem.box
-        unit = torch.rand(1, len(problem.box), dtype=torch.double, generator=generator)
-        self._target = problem.box.from_uniform(unit)
-
-    def promising_points(self) -> Tensor:
-        return self._target
-
-    def forward(self, X: Tensor) -> Tensor:
-        gaps = self._box.to_unit(X) - self._box.to_unit(self._target.to(X))
-        return -gaps.square().sum((-2, -1))
-
-
-STRATEGIES: dict[str, Strategy] = {
-    "rbi": qReliabilitySUR,
-    "straddle": Straddle,
-    "bect": qExcursionSUR,
-    "random": RandomChoice,
-}
-
-
 @torch.no_grad()
-def propose(
-    strategy: Strategy,
-    model: Model,
-    problem: Problem,
-    taken: Tensor,
-    X_pending: Tensor | None,
-    seed: int,
-) -> Tensor:
+def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tensor:
     """The best feasible point that a shrinking random search finds, and that is not in `taken`.
 
     The search needs no gradients, so it serves discrete inputs and any strategy. An acquisition
@@ -68,7 +28,6 @@ def propose(
     that guides the search; its own values then choose among the finalists. If its `uncertainty`
     says that the model sees nothing left to learn, the search also explores.
     """
-    criterion: Any = strategy(model, problem, X_pending=X_pending, seed=child_seed(seed, 0))
     box, screen = problem.box, getattr(criterion, "screen", None)
     known = box.to_unit(taken)
 

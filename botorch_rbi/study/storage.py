@@ -11,16 +11,15 @@ import sqlite3
 import threading
 import uuid
 import weakref
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from botorch_rbi.simulators.outcome import Outcome
 from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS
+from botorch_rbi.study.rows import Row
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"bRBI")
@@ -48,47 +47,6 @@ _TURN = threading.RLock()
 
 class StorageError(OSError):
     """The study's file could not be read or written. What was committed before is intact."""
-
-
-@dataclass(frozen=True)
-class Row:
-    """One point of a study, and what became of it.
-
-    Attributes:
-        id: Counts from 1, in the order in which points were proposed or told.
-        state: "pending", "done", "failed", "retracted", or "incomplete" for a result that lacks
-            an output which the event has come to use since.
-        inputs: The point, by name.
-        outputs: Every number that the simulator reported, by name.
-        reason: Why it failed or was retracted.
-        origin: "initial" (the initial design), "strategy", "probe" (of the edge of a region where
-            the simulator fails) or "told".
-        driver: The process that is running it, if any.
-        created: When it was proposed or told, in UTC.
-        finished: When its result came.
-    """
-
-    id: int
-    state: str
-    inputs: dict[str, float]
-    outputs: dict[str, float]
-    reason: str
-    origin: str
-    driver: str | None
-    created: str
-    finished: str | None
-
-
-def spent(rows: Sequence[Row]) -> int:
-    """How much of a budget `rows` take up."""
-    return sum(row.state != "retracted" for row in rows)
-
-
-def tally(rows: Sequence[Row]) -> str:
-    """The number of rows in each state, in words."""
-    counts = Counter({"done": 0, "failed": 0, "pending": 0})
-    counts.update(row.state for row in rows)
-    return ", ".join(f"{count} {state}" for state, count in counts.items())
 
 
 class Store:

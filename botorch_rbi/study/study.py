@@ -18,9 +18,10 @@ from botorch_rbi.simulators.calls import RETRIES, Simulator
 from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.driver import Driver
 from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
-from botorch_rbi.study.planner import Planner, Surrogate, select, table
-from botorch_rbi.study.proposal import STRATEGIES, Strategy
-from botorch_rbi.study.storage import Row, Store, spent, tally
+from botorch_rbi.study.planner import Planner, SurrogateFit, table
+from botorch_rbi.study.rows import Row, select, spent, tally
+from botorch_rbi.study.storage import Store
+from botorch_rbi.study.strategies import STRATEGIES, Strategy, built_in
 from botorch_rbi.study.told import answered, told_outcomes
 
 
@@ -46,12 +47,12 @@ class Study:
         self,
         problem: Problem,
         strategy: str | Strategy = "rbi",
-        surrogate: Surrogate | None = None,
+        surrogate: SurrogateFit | None = None,
         storage: str | os.PathLike[str] | None = None,
         seed: int | None = None,
     ) -> None:
         check_problem(problem)
-        build = STRATEGIES.get(strategy) if isinstance(strategy, str) else strategy
+        build = built_in(strategy) if isinstance(strategy, str) else strategy
         if not callable(build) or isinstance(build, AcquisitionFunction):
             raise ValueError(
                 f"`strategy` must be one of {list(STRATEGIES)} or a callable that builds an "
@@ -206,6 +207,12 @@ class Study:
             progress
         )
         return self
+
+
+def check_study(study: Any) -> None:
+    """Refuses anything but a `Study`."""
+    if not isinstance(study, Study):
+        raise TypeError(f"`study` must be a Study, not {type(study).__name__}.")
 
 
 def _check_simulator(simulator: Simulator, input_names: Sequence[str]) -> None:

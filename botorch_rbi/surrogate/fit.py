@@ -21,7 +21,7 @@ from botorch_rbi.surrogate.search import Memory, search
 
 WarmStart = dict[str, Any]
 
-MAX_POINTS = 4000
+MAX_TRAINING_POINTS = 4000
 # Stored studies hold warm starts. One of another version is ignored, which costs one slower fit.
 _WARM_START_VERSION = 1
 # Hyperparameters are fitted to at most √(_FIT_WORK / d) of the points.
@@ -99,8 +99,8 @@ def fit_output(
         structure: Fixes what the evidence would otherwise choose.
     """
     n, d = X.shape
-    if not 1 <= n <= MAX_POINTS:
-        raise ValueError(f"`X` must have between 1 and {MAX_POINTS} rows, not {n}.")
+    if not 1 <= n <= MAX_TRAINING_POINTS:
+        raise ValueError(f"`X` must have between 1 and {MAX_TRAINING_POINTS} rows, not {n}.")
     noise = torch.full_like(y, math.nan) if noise is None else noise
     covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
     low, high = min(covered), max(covered)

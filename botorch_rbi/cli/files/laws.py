@@ -6,22 +6,22 @@ from typing import Any
 
 from botorch_rbi.cli.files.section import Section, is_a, suggestion
 from botorch_rbi.cli.files.tables import read_numbers
+from botorch_rbi.moments import gumbel_location_and_scale, lognormal_median_and_shape
 
 # Builds the distribution, which takes importing scipy.stats.
 Law = Callable[[], Any]
 
 _SCIPY = "scipy.stats."
-_EULER = 0.5772156649015329
 
 
 def _lognormal(mean: float, sd: float) -> tuple[str, dict[str, float]]:
-    ratio = 1 + (sd / mean) * (sd / mean)
-    return "lognorm", {"s": math.sqrt(math.log(ratio)), "scale": mean / math.sqrt(ratio)}
+    median, shape = lognormal_median_and_shape(mean, sd, math.log1p)
+    return "lognorm", {"s": shape, "scale": median}
 
 
 def _gumbel(mean: float, sd: float) -> tuple[str, dict[str, float]]:
-    scale = sd * math.sqrt(6) / math.pi
-    return "gumbel_r", {"loc": mean - _EULER * scale, "scale": scale}
+    location, scale = gumbel_location_and_scale(mean, sd)
+    return "gumbel_r", {"loc": location, "scale": scale}
 
 
 def _span(lower: float, upper: float) -> dict[str, float]:

@@ -13,7 +13,8 @@ from botorch_rbi.cli.files.study_file import BOOKKEEPING
 from botorch_rbi.cli.files.tables import Table, read_table
 from botorch_rbi.simulators.outcome import Outcome, variance_name
 from botorch_rbi.study.limits import MAX_POINTS
-from botorch_rbi.study.storage import Row, Store
+from botorch_rbi.study.rows import Row
+from botorch_rbi.study.storage import Store
 
 # What people, programs and spreadsheets write in place of the result of a run that failed.
 _FAILURE = re.compile(r"[+-]?(nan|inf|infinity)|n/?a|none|null|fail(ed)?|error|#[\w/]+[!?]?", re.I)

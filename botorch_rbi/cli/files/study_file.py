@@ -10,7 +10,9 @@ from botorch_rbi.cli.files.laws import Law, read_joint, read_marginal
 from botorch_rbi.cli.files.section import Section
 from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS, MAX_WORKERS
-from botorch_rbi.study.storage import Row, Store
+from botorch_rbi.study.rows import Row
+from botorch_rbi.study.storage import Store
+from botorch_rbi.study.strategies import STRATEGIES
 
 if TYPE_CHECKING:
     from botorch_rbi.problem import Problem
@@ -144,8 +146,8 @@ class StudyFile:
         }
         self._seed, self.run_options = options.pop("seed", None), options
         self._strategy = section.get("strategy", str) if "strategy" in section else "rbi"
-        if self._strategy not in (strategies := ("rbi", "straddle", "bect", "random")):
-            raise section.error("strategy", f"must be one of {', '.join(strategies)}")
+        if self._strategy not in STRATEGIES:
+            raise section.error("strategy", f"must be one of {', '.join(STRATEGIES)}")
         name = section.get("storage", str) if "storage" in section else f"{section.path.stem}.db"
         self.storage = section.path.parent / Path(name).expanduser()
 
