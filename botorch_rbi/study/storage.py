@@ -105,11 +105,22 @@ class Store:
             records = database.execute("SELECT * FROM rows ORDER BY id").fetchall()
         return [self._row(*record) for record in records]
 
+    def pending(self) -> list[Row]:
+        """The pending rows, without the cost of reading the others."""
+        with self.transaction(write=False) as database:
+            found = database.execute("SELECT * FROM rows WHERE state = 'pending' ORDER BY id")
+            return [self._row(*record) for record in found]
+
+    def room(self) -> int:
+        """How many more rows the study can hold."""
+        with self.transaction(write=False) as database:
+            count = database.execute("SELECT count(*) FROM rows WHERE state != 'retracted'")
+            return MAX_POINTS - count.fetchone()[0]
+
     def add(self, inputs: Mapping[str, float], origin: str) -> int:
         """Adds a pending row, and returns its id."""
         with self.transaction() as database:
-            count = database.execute("SELECT count(*) FROM rows WHERE state != 'retracted'")
-            if count.fetchone()[0] >= MAX_POINTS:
+            if self.room() < 1:
                 raise ValueError(f"A study holds at most {MAX_POINTS} points.")
             return (
                 database.execute(

@@ -19,7 +19,7 @@ from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.driver import Driver
 from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
 from botorch_rbi.study.planner import Planner, SurrogateFit, table
-from botorch_rbi.study.rows import Row, select, spent, tally
+from botorch_rbi.study.rows import Row, select, tally
 from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import STRATEGIES, Strategy, built_in
 from botorch_rbi.study.told import answered, told_outcomes
@@ -98,7 +98,7 @@ class Study:
     @property
     def X_pending(self) -> Tensor:
         """The `p x d` points that were proposed and have no result yet."""
-        return self._planner.points(self.rows, "pending")
+        return self._planner.points(self._store.pending(), "pending")
 
     @property
     def X_failed(self) -> Tensor:
@@ -124,7 +124,7 @@ class Study:
     def ask(self, q: int = 1) -> Tensor:
         """The next `q x d` points, which stay pending until they are told or retracted."""
         q = check_count(q, "q")
-        if spent(self.rows) + q > MAX_POINTS:
+        if q > self._store.room():
             raise ValueError(
                 f"`q` = {q} would take the study past its limit of {MAX_POINTS} points."
             )
@@ -140,11 +140,11 @@ class Study:
             Yvar: The variances of the noise on `Y`, in its shape or as one number; NaN if unknown.
         """
         points = as_rows(X, self.problem.input_names, "X").detach().cpu()
-        if spent(self.rows) - len(self.X_pending) + len(points) > MAX_POINTS:
+        if len(points) > self._store.room() + len(self.X_pending):
             raise ValueError(f"`X` would take the study past its limit of {MAX_POINTS} points.")
         outcomes = told_outcomes(Y, Yvar, len(points), self.problem)
         with self._store.transaction():
-            pending = select(self.rows, "pending")
+            pending = self._store.pending()
             pairs = answered(points, self._planner.points(pending, "pending"), self.problem)
             for index, (point, outcome) in enumerate(zip(points.tolist(), outcomes, strict=True)):
                 inputs = dict(zip(self.problem.input_names, point, strict=True))
