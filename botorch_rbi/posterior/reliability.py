@@ -15,7 +15,7 @@ from botorch_rbi.chunks import chunk_size
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
-from botorch_rbi.posterior.sieve import Sieve
+from botorch_rbi.posterior.sieve import Sieve, Weighted, left_open
 from botorch_rbi.sampling import child_seed, normals
 
 _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
@@ -33,20 +33,6 @@ class Summary(NamedTuple):
     mean: Tensor
     low: Tensor
     high: Tensor
-
-
-class _Weighted(NamedTuple):
-    """For each of `nx` designs, `k` points with their margins and weights."""
-
-    points: Tensor
-    margins: Margins
-    weights: Tensor
-
-    def total(self, values: Tensor) -> Tensor:
-        return (values * self.weights).sum(-1)
-
-    def of(self, designs: Tensor) -> "_Weighted":
-        return _Weighted(self.points[designs], self.margins.of(designs), self.weights[designs])
 
 
 class ReliabilityPosterior:
@@ -131,7 +117,7 @@ class ReliabilityPosterior:
 
     def _evaluate(
         self, designs: Tensor, count: int, crashes: Tensor | None
-    ) -> tuple[_Weighted, Tensor]:
+    ) -> tuple[Weighted, Tensor]:
         """Points that stand for `count` scenarios of each design, and their sampling error.
 
         `crashes` marks the `nx x count` scenarios at which the simulator fails.
@@ -144,35 +130,13 @@ class ReliabilityPosterior:
         if pilot is pool:
             if crashes is not None:
                 margins.mean.masked_fill_(crashes, -FAR)
-            return _Weighted(points, margins, pool.weights.expand(len(designs), -1)), error
+            return Weighted(points, margins, pool.weights.expand(len(designs), -1)), error
         if count not in self._sieves:
             self._sieves[count] = Sieve(pilot.values, pool.values)
         fails, passes = self._sieves[count](margins)
         if crashes is not None:
             fails |= crashes
-        return self._left_open(designs, pool, fails, ~(fails | passes)), error
-
-    def _left_open(
-        self, designs: Tensor, pool: Scenarios, fails: Tensor, is_open: Tensor
-    ) -> _Weighted:
-        """Each design's open scenarios, after one that carries the weight of all that fail."""
-        design, scenario = is_open.nonzero(as_tuple=True)
-        counts = design.bincount(minlength=len(designs))
-        place = 1 + torch.arange(len(design)).to(design) - (counts.cumsum(0) - counts)[design]
-        chosen = design.new_zeros(len(designs), 1 + int(counts.max()))
-        chosen[design, place] = scenario
-        points = self._event.problem.points(designs, pool.values[chosen])
-        weights = points.new_zeros(chosen.shape)
-        weights[:, 0], weights[design, place] = (
-            fails.double() @ pool.weights,
-            pool.weights[scenario],
-        )
-        shape = (len(self._event.limits), *chosen.shape)
-        margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
-        found = self._event.cautious_margins(points[design, place][None])
-        for padded, values in zip(margins, found, strict=True):
-            padded[:, design, place] = values[:, 0]
-        return _Weighted(points, margins, weights)
+        return left_open(event, designs, pool, fails, ~(fails | passes)), error
 
     def _sampling_error(self, margins: Margins, pilot: Scenarios, count: int) -> Tensor:
         """The standard error of `count` scenarios' failure weight, for a design on the boundary."""
@@ -187,7 +151,7 @@ class ReliabilityPosterior:
         # Sobol points do better on a region with a smooth boundary, the more so in few dimensions.
         return independent * min(1.0, 1.2 * math.pow(count, -1 / (2 * self._sampler.dim)))
 
-    def _failure_weights(self, seen: _Weighted) -> Tensor:
+    def _failure_weights(self, seen: Weighted) -> Tensor:
         """The `n x paths` weights of the scenarios that violate the event."""
         event = self._event
         in_doubt = open_scenarios(event, *seen, _MOST_IN_DOUBT, 1e-5, 0.5)

@@ -7,14 +7,30 @@ where the fit is bad or would have to extrapolate.
 """
 
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from botorch_rbi.posterior.event import CERTAIN, Margins
+from botorch_rbi.posterior.event import CERTAIN, FAR, LatentEvent, Margins
+from botorch_rbi.posterior.scenarios import Scenarios
 
 _MOST_TERMS, _HIGHEST_DEGREE = 64, 5
 _SAFETY = 2.5
+
+
+class Weighted(NamedTuple):
+    """For each of `nx` designs, `k` points with their margins and weights."""
+
+    points: Tensor
+    margins: Margins
+    weights: Tensor
+
+    def total(self, values: Tensor) -> Tensor:
+        return (values * self.weights).sum(-1)
+
+    def of(self, designs: Tensor) -> "Weighted":
+        return Weighted(self.points[designs], self.margins.of(designs), self.weights[designs])
 
 
 class Sieve:
@@ -44,6 +60,29 @@ class Sieve:
         coefficients = values @ self._known
         misses = (values - coefficients @ self._known.T).abs() / self._flattery
         return (coefficients / misses.amax(-1, keepdim=True)) @ self._wanted.T > self._doubt
+
+
+def left_open(
+    event: LatentEvent, designs: Tensor, pool: Scenarios, fails: Tensor, is_open: Tensor
+) -> Weighted:
+    """Each design's open scenarios, after one that carries the weight of all that fail."""
+    design, scenario = is_open.nonzero(as_tuple=True)
+    counts = design.bincount(minlength=len(designs))
+    place = 1 + torch.arange(len(design)).to(design) - (counts.cumsum(0) - counts)[design]
+    chosen = design.new_zeros(len(designs), 1 + int(counts.max()))
+    chosen[design, place] = scenario
+    points = event.problem.points(designs, pool.values[chosen])
+    weights = points.new_zeros(chosen.shape)
+    weights[:, 0], weights[design, place] = (
+        fails.double() @ pool.weights,
+        pool.weights[scenario],
+    )
+    shape = (len(event.limits), *chosen.shape)
+    margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
+    found = event.cautious_margins(points[design, place][None])
+    for padded, values in zip(margins, found, strict=True):
+        padded[:, design, place] = values[:, 0]
+    return Weighted(points, margins, weights)
 
 
 def _monomials(values: Tensor, count: int) -> Tensor:
