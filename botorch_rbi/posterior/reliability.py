@@ -65,9 +65,8 @@ class ReliabilityPosterior:
             count *= 4
         while len(waiting):
             again = torch.zeros_like(waiting, dtype=torch.bool)
-            size = chunk_size(
-                len(self._pool(count).values) * len(self._event.limits), designs.device
-            )
+            margins_each = len(self._pool(count).values) * len(self._event.limits)
+            size = chunk_size(margins_each, designs.device)
             for start in range(0, len(waiting), size):
                 rows = waiting[start : start + size]
                 result[:, rows], again[start : start + size] = self._on_pool(

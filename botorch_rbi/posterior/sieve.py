@@ -73,10 +73,8 @@ def left_open(
     chosen[design, place] = scenario
     points = event.problem.points(designs, pool.values[chosen])
     weights = points.new_zeros(chosen.shape)
-    weights[:, 0], weights[design, place] = (
-        fails.double() @ pool.weights,
-        pool.weights[scenario],
-    )
+    weights[:, 0] = fails.double() @ pool.weights
+    weights[design, place] = pool.weights[scenario]
     shape = (len(event.limits), *chosen.shape)
     margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
     found = event.cautious_margins(points[design, place][None])
