@@ -126,7 +126,9 @@ class PathCounter:
                 (passing, both[..., self._num_pending :], innovations[i], both @ fantasies[i])
             )
 
-        shares, num_fantasies = [], fantasies.shape[-1]
+        num_fantasies = fantasies.shape[-1]
+        # Writing into one array keeps small results from fragmenting the heap.
+        shares = fantasies.new_empty(len(designs), num_fantasies)
         for x, run in _runs(designs):
             k = self._lengths[x]
             most = chunk_size(k * self._num_paths, designs.device)
@@ -138,9 +140,9 @@ class PathCounter:
                     for j in range(b.shape[-1]):
                         paths = paths.addcmul(b[:k, rows, j, None], zeta[rows, j], value=-1)
                     parts.append((paths, moves[:k, rows]))
-                columns = (slice(j, j + most) for j in range(0, num_fantasies, most))
-                shares.append(torch.cat([self._count(x, parts, c) for c in columns], dim=-1))
-        return torch.cat(shares)
+                for j in range(0, num_fantasies, most):
+                    shares[rows, j : j + most] = self._count(x, parts, slice(j, j + most))
+        return shares
 
     def _count(self, x: int, parts: list[tuple[Tensor, Tensor]], columns: slice) -> Tensor:
         """The reliable share, from each limit's `k x pairs x paths` paths and their moves."""

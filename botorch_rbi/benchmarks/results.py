@@ -71,7 +71,9 @@ def summary(scores: Sequence[Score]) -> str:
         checkpoints = sorted({(score.calls, score.added) for score in of_problem})
         calls = " · ".join(f"{total} (+{added})" for total, added in checkpoints)
         errors.append(f"| **{problem}** | | | *calls* {calls} | | |")
-        for (strategy, surrogate), group in methods.items():
+        # Runs finish in any order, so the rows are sorted, with the default first.
+        for strategy, surrogate in sorted(methods, key=lambda method: (method[0] != "rbi", method)):
+            group = methods[strategy, surrogate]
             medians = [
                 np.median([s.error for s in at])
                 for _, at in sorted(grouped(group, "calls").items())
