@@ -24,6 +24,7 @@ nav:
   - Reference:
       - plots.md
       - limits.md
+      - scaling.md
       - api.md
       - architecture.md
       - CHANGELOG.md
