@@ -223,3 +223,21 @@ def test_a_stored_study_of_format_1_opens_and_goes_on(problem, tmp_path):
     assert study.rows[9].reason == "the output 'y' is nan"
     assert study.rows[11].outputs == {"y": 0.5, "y_noise_variance": 0.01}
     assert len(study.run(linear, 13, progress=False).X) == 12
+
+
+def test_an_estimate_is_kept_until_the_results_change(problem):
+    study = started(problem)
+    first = study.estimate()
+    X = study.ask()
+    assert study.estimate() is first
+    study.tell(X, linear(*X.T))
+    assert study.estimate().model.train_targets.shape == (9,)
+    study.retract([1, 2])
+    assert study.estimate().model.train_targets.shape == (7,)
+
+
+def test_the_cheapest_design_does_not_depend_on_earlier_questions(problem):
+    study = started(problem)
+    before = study.estimate().minimize(lambda x: x)
+    study.estimate().volume()
+    assert torch.equal(study.estimate().minimize(lambda x: x), before)
