@@ -2,9 +2,9 @@
 
 import csv
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,8 @@ from tqdm.auto import tqdm
 from botorch_rbi.arrays import check_count
 from botorch_rbi.benchmarks.problems import PROBLEMS, PUBLISHED, KnownProblem
 from botorch_rbi.benchmarks.results import RESULTS, Score, read_scores
+from botorch_rbi.benchmarks.timing import timed
+from botorch_rbi.estimate import SetEstimate
 from botorch_rbi.problem import Problem
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.strategies import STRATEGIES
@@ -145,12 +147,15 @@ def _score_run(run: _Run, strategy: Any, X: Tensor | None, folder: Path) -> list
         study.run(known.simulator, initial_size(known.problem), progress=False)
     else:
         study.tell(X, known.evaluate(X))
+
+    def estimate_after(calls: int) -> SetEstimate:
+        return study.run(known.simulator, calls, progress=False).estimate()
+
     initial, seconds, scores = len(study.X), 0.0, []
     for share in _CHECKPOINTS:
         added = round(share * (known.calls - initial))
-        start = time.process_time()
-        estimate = study.run(known.simulator, initial + added, progress=False).estimate()
-        seconds += time.process_time() - start
+        spent, estimate = timed(partial(estimate_after, initial + added))
+        seconds += spent
         p = estimate.probability(known.designs)
         wrong, sure = (p >= 0.5) != truth, p >= 0.95
         shares = [

@@ -1,7 +1,7 @@
 """How the estimate improved as results came in."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -47,15 +47,17 @@ def plot_expected_error(
     fewest = 1 + rows.index(select(rows, "done")[1])
     first = max(fewest, min(initial_size(study.problem), len(rows)))
     calls = np.unique(np.geomspace(first, len(rows), checks).round().astype(int))
-    measures: list[Any] = [SetEstimate.expected_error, *filter(None, [true_error])]
-    estimates = (study.estimate(calls=int(count)) for count in calls)
-    errors = [[float(measure(each)) for measure in measures] for each in estimates]
-    expected, *true = np.maximum(100 * np.array(errors), _FLOOR).T
+    expected, true = [], []
+    for count in calls:
+        estimate = study.estimate(calls=int(count))
+        expected.append(_percent(estimate.expected_error()))
+        if true_error is not None:
+            true.append(_percent(true_error(estimate)))
 
     axes = arranged(ax, [0])
     handles = axes.plot(calls, expected, "o-", color=DARK, label="expected")
     if true:
-        handles += axes.plot(calls, *true, "s--", color=ACCENT, label="true")
+        handles += axes.plot(calls, true, "s--", color=ACCENT, label="true")
     axes.set(
         xlabel="simulator calls", ylabel="misclassified share\nof the design box", yscale="log"
     )
@@ -68,6 +70,10 @@ def plot_expected_error(
     axes.grid(axis="y", color="0.9")
     add_legend(axes, handles)
     return axes
+
+
+def _percent(share: SupportsFloat) -> float:
+    return max(100 * float(share), _FLOOR)
 
 
 def _percent_tick(value: float, _: int) -> str:

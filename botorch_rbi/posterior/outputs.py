@@ -158,11 +158,8 @@ class ExactOutput(GaussianOutput):
         if harmless is None:
             return super()._marginals(points, harmless)
         _, cross, mean, prior = self._before_whitening(points)
-        cross, variance, enough = (
-            cross.flatten(0, 1),
-            prior.flatten(),
-            harmless(mean).flatten() ** 2,
-        )
+        cross, variance = cross.flatten(0, 1), prior.flatten()
+        enough = harmless(mean).flatten() ** 2
         # Each block of training points lowers the variance further, at a growing cost.
         for block in self._whitener:
             rows = (variance > enough).nonzero()[:, 0]

@@ -6,7 +6,7 @@ the warm start. A study that is resumed, or looked at on the way, therefore take
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from botorch.models.model import Model
@@ -26,6 +26,7 @@ from botorch_rbi.study.strategies import Strategy
 from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
 
 SurrogateFit = Callable[[Tensor, Tensor, Problem], Model]
+_Built = TypeVar("_Built")
 
 _LEAST_TO_FIT = 2
 _PROPOSALS, _FAILURES = 0, 1  # Streams of random numbers.
@@ -50,9 +51,7 @@ class Planner:
     ) -> None:
         self.problem, self.store, self.seed = problem, store, seed
         self._strategy, self._surrogate = strategy, surrogate
-        self._model: tuple[list[Row], Model] | None = None
-        self._regions: tuple[list[Row], FailureRegions] | None = None
-        self._estimate: tuple[list[Row], SetEstimate] | None = None
+        self._latest: dict[str, tuple[list[Row], Any]] = {}
 
     def points(self, rows: Sequence[Row], *states: str) -> Tensor:
         """The `n x d` points of the rows in any of `states`."""
@@ -66,17 +65,11 @@ class Planner:
                 f"A surrogate needs {_LEAST_TO_FIT} successful evaluations, "
                 f"and the study has {len(done)}."
             )
-        if self._model is None or self._model[0] != done:
-            self._model = done, self._fit(done)
-        return self._model[1]
+        return self._kept(self._fit, done)
 
     def estimate(self, rows: Sequence[Row]) -> SetEstimate:
         """The reliable set, which leaves out what rests on regions where the simulator fails."""
-        finished = select(rows, "done", "failed")
-        if self._estimate is None or self._estimate[0] != finished:
-            model, problem = self.model(rows), self._where_it_runs(rows)
-            self._estimate = finished, SetEstimate(model, problem, seed=self.seed)
-        return self._estimate[1]
+        return self._kept(self._estimate, select(rows, "done", "failed"))
 
     def without_hindsight(self) -> "Planner":
         """A planner for earlier rows, which knows no warm start from later ones."""
@@ -152,12 +145,22 @@ class Planner:
         return self.problem.restricted(regions) if regions else self.problem
 
     def _failure_regions(self, rows: Sequence[Row]) -> FailureRegions:
-        finished = select(rows, "done", "failed")
-        if self._regions is None or self._regions[0] != finished:
-            successes, failures = self.points(rows, "done"), self.points(rows, "failed")
-            seed = child_seed(self.seed, _FAILURES, len(finished))
-            self._regions = finished, FailureRegions(successes, failures, self.problem.box, seed)
-        return self._regions[1]
+        return self._kept(self._learn_regions, select(rows, "done", "failed"))
+
+    def _kept(self, build: Callable[[list[Row]], _Built], rows: list[Row]) -> _Built:
+        """`build(rows)`, computed again only once the rows have changed."""
+        latest = self._latest.get(build.__name__)
+        if latest is None or latest[0] != rows:
+            latest = self._latest[build.__name__] = rows, build(rows)
+        return latest[1]
+
+    def _estimate(self, finished: Sequence[Row]) -> SetEstimate:
+        return SetEstimate(self.model(finished), self._where_it_runs(finished), seed=self.seed)
+
+    def _learn_regions(self, finished: Sequence[Row]) -> FailureRegions:
+        successes, failures = self.points(finished, "done"), self.points(finished, "failed")
+        seed = child_seed(self.seed, _FAILURES, len(finished))
+        return FailureRegions(successes, failures, self.problem.box, seed)
 
     def _fit(self, done: Sequence[Row]) -> Model:
         problem = self.problem

@@ -99,17 +99,12 @@ class Store:
             finally:
                 self._active = None
 
-    def rows(self) -> list[Row]:
-        """All rows, in order."""
+    def rows(self, pending_only: bool = False) -> list[Row]:
+        """All rows in order, or the pending ones without the cost of reading the others."""
+        where = "WHERE state = 'pending'" if pending_only else ""
         with self.transaction(write=False) as database:
-            records = database.execute("SELECT * FROM rows ORDER BY id").fetchall()
+            records = database.execute(f"SELECT * FROM rows {where} ORDER BY id").fetchall()
         return [self._row(*record) for record in records]
-
-    def pending(self) -> list[Row]:
-        """The pending rows, without the cost of reading the others."""
-        with self.transaction(write=False) as database:
-            found = database.execute("SELECT * FROM rows WHERE state = 'pending' ORDER BY id")
-            return [self._row(*record) for record in found]
 
     def room(self) -> int:
         """How many more rows the study can hold."""

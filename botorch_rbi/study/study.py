@@ -98,7 +98,7 @@ class Study:
     @property
     def X_pending(self) -> Tensor:
         """The `p x d` points that were proposed and have no result yet."""
-        return self._planner.points(self._store.pending(), "pending")
+        return self._planner.points(self._store.rows(pending_only=True), "pending")
 
     @property
     def X_failed(self) -> Tensor:
@@ -144,7 +144,7 @@ class Study:
             raise ValueError(f"`X` would take the study past its limit of {MAX_POINTS} points.")
         outcomes = told_outcomes(Y, Yvar, len(points), self.problem)
         with self._store.transaction():
-            pending = self._store.pending()
+            pending = self._store.rows(pending_only=True)
             pairs = answered(points, self._planner.points(pending, "pending"), self.problem)
             for index, (point, outcome) in enumerate(zip(points.tolist(), outcomes, strict=True)):
                 inputs = dict(zip(self.problem.input_names, point, strict=True))

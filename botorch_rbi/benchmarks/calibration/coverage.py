@@ -1,7 +1,6 @@
 """Do the default intervals cover the truth, how wide are they, and is a wrong model flagged?"""
 
 import json
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 
 from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import CalibrationWarning, Posterior, calibrate, independent_inputs
 from botorch_rbi.calibration.examples import uniform_priors
 from botorch_rbi.calibration.posterior import SIGNIFICANCE
@@ -28,26 +28,26 @@ def quietly_calibrate(*arguments: Any, **options: Any) -> Posterior:
 
 def default_run(name: str, seed: int) -> dict[str, Any]:
     """The results of `calibrate` on one data set."""
-    start = time.process_time()
-    if name == WRONG_MODEL:
-        priors = uniform_priors(mean=(-4, 4), sd=(0.05, 4))
-        normal = independent_inputs({"y": ("normal", "mean", "sd")}, priors)
-        posterior = quietly_calibrate(
-            normal, PROBLEMS["B"].example.observe(100, seed), priors, seed=seed
-        )
-    else:
-        example, size = PROBLEMS[name].example, PROBLEMS[name].size
-        observed = example.observe(size, seed)
-        posterior = quietly_calibrate(
-            example.inputs, observed, example.priors, **example.options, seed=seed
-        )
+    seconds, posterior = timed(partial(_default_posterior, name, seed))
     return {
         "interval": posterior.interval().tolist(),
         "p_value": posterior.fit_p_value,
         "converged": posterior.converged,
         "sets": posterior.num_parameter_sets,
-        "seconds": time.process_time() - start,
+        "seconds": seconds,
     }
+
+
+def _default_posterior(name: str, seed: int) -> Posterior:
+    if name == WRONG_MODEL:
+        priors = uniform_priors(mean=(-4, 4), sd=(0.05, 4))
+        normal = independent_inputs({"y": ("normal", "mean", "sd")}, priors)
+        return quietly_calibrate(
+            normal, PROBLEMS["B"].example.observe(100, seed), priors, seed=seed
+        )
+    example = PROBLEMS[name].example
+    observed = example.observe(PROBLEMS[name].size, seed)
+    return quietly_calibrate(example.inputs, observed, example.priors, **example.options, seed=seed)
 
 
 def exact_interval(name: str, seed: int) -> list[list[float]]:

@@ -1,10 +1,11 @@
 """Does a calibration on an emulator agree with the one on the real response?"""
 
-import time
+from functools import partial
 
 import torch
 
 from botorch_rbi.benchmarks.calibration.coverage import quietly_calibrate
+from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import Emulator
 from botorch_rbi.calibration.examples import natural_frequencies, spring_mass
 
@@ -20,15 +21,16 @@ def report(num_data_sets: int, budget: int) -> None:
     for seed in range(num_data_sets):
         problem = (example.inputs, example.observe(100, seed), example.priors)
         full = quietly_calibrate(*problem, response=example.response, seed=seed)
-        start = time.process_time()
         emulator = Emulator(solve, ["k1", "k2", "k3"], example.output_names, budget)
-        emulated = quietly_calibrate(*problem, response=emulator, seed=seed)
+        seconds, emulated = timed(
+            partial(quietly_calibrate, *problem, response=emulator, seed=seed)
+        )
         shifts = (emulated.samples.mean(0) - full.samples.mean(0)) / full.samples.std(0)
         changes = emulated.interval().diff(dim=0) / full.interval().diff(dim=0) - 1
         rows.append([float(shifts.abs().max()), float(changes.abs().max())])
         print(
             f"{seed:8}{emulated.num_calls:8}{full.num_calls:12,}{rows[-1][0]:20.2f}"
-            f"{rows[-1][1]:17.0%}{time.process_time() - start:7.1f}  {emulated.failure or ''}",
+            f"{rows[-1][1]:17.0%}{seconds:7.1f}  {emulated.failure or ''}",
             flush=True,
         )
     shift, change = torch.tensor(rows).quantile(0.5, dim=0).tolist()

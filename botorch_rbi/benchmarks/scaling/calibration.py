@@ -27,10 +27,8 @@ def calibration(scale: int) -> Jobs:
     problem = (example.inputs, observed, example.priors)
     options = {**example.options, "progress": False}
     rows = {**options, "num_simulations": 1000 * scale}
-    gaussian, posterior = (
-        BhattacharyyaDistance(observed, "gaussian"),
-        calibrate(*problem, **options),
-    )
+    gaussian = BhattacharyyaDistance(observed, "gaussian")
+    posterior = calibrate(*problem, **options)
     emulator = Emulator(solve, ["k1", "k2", "k3"], example.output_names, budget=150)
     return {
         **{

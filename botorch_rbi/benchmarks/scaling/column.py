@@ -43,11 +43,9 @@ def spread_designs(count: int) -> Tensor:
     return COLUMN.design_box.from_uniform(uniforms(count, len(DESIGN), seed=2))
 
 
-def running_study(
-    count: int, problem: Problem = COLUMN, storage: PathLike[str] | None = None
-) -> Study:
+def running_study(count: int, storage: PathLike[str] | None = None) -> Study:
     """A study of `count` points, of which it chose the last ten itself."""
-    study, X = Study(problem, storage=storage), spread_points(count - 10, problem)
+    study, X = Study(COLUMN, storage=storage), spread_points(count - 10)
     study.tell(X, margin(*X.T))
     study.run(margin, count, progress=False).estimate()
     return study
