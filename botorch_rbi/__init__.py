@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from botorch_rbi.acquisition.excursion import qExcursionSUR as qExcursionSUR
     from botorch_rbi.acquisition.reliability import qReliabilitySUR as qReliabilitySUR
     from botorch_rbi.acquisition.straddle import Straddle as Straddle
-    from botorch_rbi.estimate import SetEstimate as SetEstimate
-    from botorch_rbi.problem import Problem as Problem
+    from botorch_rbi.estimate.reliable_set import SetEstimate as SetEstimate
+    from botorch_rbi.problem.problem import Problem as Problem
     from botorch_rbi.simulators.outcome import Accident as Accident
     from botorch_rbi.simulators.outcome import SimulatorError as SimulatorError
     from botorch_rbi.simulators.program import Program as Program
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 # Exports load on first use, so that the command line can answer without importing torch.
 _HOMES = {
     "Accident": "simulators.outcome",
-    "Problem": "problem",
+    "Problem": "problem.problem",
     "Program": "simulators.program",
-    "SetEstimate": "estimate",
+    "SetEstimate": "estimate.reliable_set",
     "SimulatorError": "simulators.outcome",
     "StorageError": "study.storage",
     "Straddle": "acquisition.straddle",

@@ -6,7 +6,7 @@ from gpytorch.kernels import MaternKernel
 from scipy import stats
 
 from botorch_rbi import Problem, fit_surrogate
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
 
 
 def wave(X):

@@ -10,7 +10,7 @@ from botorch.utils.datasets import SupervisedDataset
 from scipy import stats
 
 from botorch_rbi import Problem, SetEstimate, Straddle, qExcursionSUR, qReliabilitySUR
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Ax warns of its optional dependencies.

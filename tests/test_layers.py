@@ -14,8 +14,10 @@ LAYERS = [
     {"cli", "report", "plots", "benchmarks", "ax"},
     {"study"},
     {"acquisition", "estimate", "calibration"},
-    {"surrogate", "posterior", "failures", "simulators"},
-    {"problem", "joint_law", "distributions", "box", "sampling", "arrays", "chunks", "moments"},
+    {"posterior"},
+    {"surrogate", "simulators"},
+    {"problem"},
+    {"_utils"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 SIBLINGS = LAYERS[2]

@@ -10,12 +10,12 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, check_count
-from botorch_rbi.chunks import chunk_size
+from botorch_rbi._utils.arrays import as_rows, check_count
+from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.lookahead import Lookahead
 from botorch_rbi.posterior.scenarios import Scenarios
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 
 
 class Criterion(AcquisitionFunction):

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.sampling import child_seed, systematic_sample, thin, uniforms
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.scenarios import Scenarios, deciding_margin
-from botorch_rbi.sampling import child_seed, systematic_sample, thin, uniforms
 
 _POOL_POINTS = 24576
 # Designs beyond this many σ are moved here, with the weight that they lose, so that the criterion

@@ -7,11 +7,11 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
+from botorch_rbi._utils.sampling import child_seed, thin, uniforms
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.uncertainty import indicator_covariance
 from botorch_rbi.posterior.scenarios import ScenarioSampler
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, thin, uniforms
+from botorch_rbi.problem.problem import Problem
 
 _POOL_SIZE, _NUM_POINTS = 2**14, 512
 

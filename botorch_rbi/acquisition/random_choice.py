@@ -7,7 +7,7 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 
 
 class RandomChoice(AcquisitionFunction):

@@ -9,12 +9,12 @@ import torch
 from scipy.special import roots_hermitenorm
 from torch import Tensor
 
+from botorch_rbi._utils.chunks import chunk_size
+from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.acquisition.uncertainty import Form
-from botorch_rbi.chunks import chunk_size
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.outputs import Sites, cholesky
 from botorch_rbi.posterior.paths import OpenScenarios, path_factor, path_margins
-from botorch_rbi.sampling import child_seed, normals
 
 
 class PathCounter:

@@ -7,17 +7,17 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi._utils.sampling import child_seed, uniforms
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.designs import choose_designs, quantile_moments
 from botorch_rbi.acquisition.reconditioning import PathCounter
 from botorch_rbi.acquisition.screening import GaussianQuantile
 from botorch_rbi.acquisition.uncertainty import FORMS
-from botorch_rbi.arrays import check_count
 from botorch_rbi.posterior.event import Margins
 from botorch_rbi.posterior.paths import OpenScenarios, open_scenarios
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, uniforms
+from botorch_rbi.problem.problem import Problem
 
 _NUM_DESIGNS, _NUM_SCENARIOS = 48, 512
 # Scenarios in doubt that a design's paths can hold; an importance sample stands for any more. The

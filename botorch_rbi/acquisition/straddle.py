@@ -8,7 +8,7 @@ from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_rbi.acquisition.base import Criterion
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 
 
 class Straddle(Criterion):

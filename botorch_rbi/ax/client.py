@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from botorch.models.transforms import Standardize
 
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
-from botorch_rbi.arrays import check_count
-from botorch_rbi.problem import Problem, check_problem
-from botorch_rbi.sampling import child_seed
+from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.proposal import propose
 

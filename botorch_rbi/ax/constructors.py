@@ -19,7 +19,7 @@ from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.excursion import qExcursionSUR
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
 from botorch_rbi.acquisition.straddle import Straddle
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 
 CRITERIA = (qReliabilitySUR, Straddle, qExcursionSUR)
 _FROM_AX = ("training_data", "bounds", "constraints")

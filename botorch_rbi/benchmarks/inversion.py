@@ -17,12 +17,12 @@ from scipy.stats import qmc
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from botorch_rbi.arrays import check_count
+from botorch_rbi._utils.arrays import check_count
 from botorch_rbi.benchmarks.problems import PROBLEMS, PUBLISHED, KnownProblem
 from botorch_rbi.benchmarks.results import RESULTS, Score, read_scores
 from botorch_rbi.benchmarks.timing import timed
-from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.problem import Problem
+from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.strategies import STRATEGIES
 from botorch_rbi.study.study import Study

@@ -15,8 +15,8 @@ from scipy import stats
 from torch import Tensor
 from torch.special import ndtr
 
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import normals, uniforms
+from botorch_rbi._utils.sampling import normals, uniforms
+from botorch_rbi.problem.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,10 +20,10 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy import stats
 
 from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks import yardstick
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.benchmarks.timing import timed
-from botorch_rbi.sampling import uniforms
 
 
 def _report(what: str, seconds: float, unit: float, remark: str = "") -> None:

@@ -15,7 +15,7 @@ from gpytorch.kernels import MaternKernel
 from scipy import stats
 from torch import Tensor
 
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 
 
 class Workload(NamedTuple):

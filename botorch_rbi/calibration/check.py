@@ -5,9 +5,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.chunks import in_chunks
 from botorch_rbi.calibration.distances import AlongAxes
 from botorch_rbi.calibration.weighting import resample
-from botorch_rbi.chunks import in_chunks
 
 NUM_DATA_SETS = 199
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from botorch_rbi.arrays import check_count
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi._utils.chunks import in_chunks
 from botorch_rbi.calibration.cells import Cells
 from botorch_rbi.calibration.joint import joint_coefficient
 from botorch_rbi.calibration.samples import as_observations, as_simulations, column_names, is_finite
-from botorch_rbi.chunks import in_chunks
 
 Method = Literal["axes", "joint", "gaussian"]
 

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from botorch_rbi.arrays import as_rows, check_count
-from botorch_rbi.box import Axis, Box
+from botorch_rbi._utils.arrays import as_rows, check_count
 from botorch_rbi.calibration.cells import Cells
 from botorch_rbi.calibration.selection import most_informative, spread_out
 from botorch_rbi.posterior.outputs import ExactOutput
+from botorch_rbi.problem.box import Axis, Box
 from botorch_rbi.simulators.calls import Calls
 from botorch_rbi.simulators.outcome import SimulatorError
 from botorch_rbi.simulators.program import Program

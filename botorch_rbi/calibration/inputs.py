@@ -9,7 +9,7 @@ from scipy import stats
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
-from botorch_rbi.moments import gumbel_location_and_scale, lognormal_median_and_shape
+from botorch_rbi.problem.moments import gumbel_location_and_scale, lognormal_median_and_shape
 
 
 def _lognormal(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:

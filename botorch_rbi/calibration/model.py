@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor, check_count
+from botorch_rbi._utils.arrays import as_rows, as_tensor, check_count
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.calibration.samples import column_names
-from botorch_rbi.sampling import uniforms
 
 
 class StochasticModel:

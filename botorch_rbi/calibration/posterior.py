@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import check_count, check_share
+from botorch_rbi._utils.arrays import check_count, check_share
+from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.calibration.run import Run
-from botorch_rbi.distributions import Marginal
-from botorch_rbi.sampling import child_seed, normals
+from botorch_rbi.problem.distributions import Marginal
 
 # A fit whose p-value lies below this is flagged.
 SIGNIFICANCE = 0.05

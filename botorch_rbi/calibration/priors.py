@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.distributions import Marginal
+from botorch_rbi.problem.distributions import Marginal
 
 
 class Priors:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from botorch_rbi.arrays import check_count
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.calibration.model import StochasticModel
 from botorch_rbi.calibration.priors import Priors
 from botorch_rbi.calibration.samples import as_observations, column_names, is_finite
-from botorch_rbi.sampling import child_seed, normals
 
 # The most rows that the simulator gets at once, unless one parameter set alone has more.
 CHUNK_ROWS = 2**15

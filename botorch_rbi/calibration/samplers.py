@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import as_tensor, check_count
+from botorch_rbi._utils.arrays import as_tensor, check_count
 from botorch_rbi.calibration.distances import BhattacharyyaDistance, euclidean_distance
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.run import CapReached, Options, Run

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor
+from botorch_rbi._utils.arrays import as_rows, as_tensor
 
 
 def column_names(table: Any) -> list[Any] | None:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.chunks import in_chunks
 from botorch_rbi.calibration.distances import AlongAxes
 from botorch_rbi.calibration.run import Run
 from botorch_rbi.calibration.smc import Population
-from botorch_rbi.chunks import in_chunks
 
 
 class Search:

@@ -12,10 +12,10 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from botorch_rbi.arrays import check_count
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi._utils.sampling import systematic_sample
 from botorch_rbi.calibration.proposal import DEGREES_OF_FREEDOM, StudentMixture, regular_root
 from botorch_rbi.calibration.run import CapReached
-from botorch_rbi.sampling import systematic_sample
 
 # Maps `b x p` scores to `b x 2` log-likelihoods, the base and the increment. NaN rules a set out.
 Likelihood = Callable[[Tensor], Tensor]

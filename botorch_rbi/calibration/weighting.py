@@ -9,8 +9,8 @@ result is a Gaussian likelihood whose width needs no ε.
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.chunks import in_chunks
 from botorch_rbi.calibration.cells import Cells
-from botorch_rbi.chunks import in_chunks
 
 # Independent residuals have variance 1. Far smaller ones would reward what is only nonlinearity.
 LEAST_VARIANCE = 0.2

@@ -28,9 +28,9 @@ def demo(arguments: argparse.Namespace) -> None:
 
     from matplotlib.figure import Figure
 
+    from botorch_rbi._utils.sampling import uniforms
     from botorch_rbi.benchmarks.problems import PROBLEMS
     from botorch_rbi.plots import plot_evaluations, plot_set
-    from botorch_rbi.sampling import uniforms
     from botorch_rbi.study.study import Study
 
     beam = PROBLEMS["cantilever"]

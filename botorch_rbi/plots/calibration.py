@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from botorch_rbi.arrays import as_rows
+from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.calibration import Posterior
 from botorch_rbi.calibration.samplers import TwoSteps
 from botorch_rbi.plots.panels import ACCENT, DARK, label

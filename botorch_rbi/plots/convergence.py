@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from botorch_rbi.arrays import check_count
-from botorch_rbi.estimate import SetEstimate
+from botorch_rbi._utils.arrays import check_count
+from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.rows import select

@@ -18,7 +18,7 @@ from botorch_rbi.plots.panels import (
     panels,
 )
 from botorch_rbi.plots.slices import Slice, anchor, held_fixed
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.proposal import propose
 
 

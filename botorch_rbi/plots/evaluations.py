@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged, chosen_columns, panels
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.planner import table
 from botorch_rbi.study.rows import Row, select
 from botorch_rbi.study.study import Study, check_study

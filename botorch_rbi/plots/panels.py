@@ -13,7 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from botorch_rbi.box import Axis, Box
+from botorch_rbi.problem.box import Axis, Box
 
 # Both differ in lightness as well as in hue. The shades are all light enough for black lines.
 DARK, ACCENT = "#08407a", "#e8710a"

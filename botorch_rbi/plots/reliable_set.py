@@ -13,8 +13,8 @@ from matplotlib.ticker import NullLocator
 from scipy.special import ndtri
 from torch import Tensor
 
-from botorch_rbi.arrays import as_tensor
-from botorch_rbi.estimate import SetEstimate
+from botorch_rbi._utils.arrays import as_tensor
+from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.plots.panels import (
     ACCENT,
     DARK,

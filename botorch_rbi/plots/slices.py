@@ -8,10 +8,10 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows
-from botorch_rbi.box import Axis, Box
-from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.arrays import as_rows
+from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.problem.box import Axis, Box
 from botorch_rbi.study.study import Study
 
 

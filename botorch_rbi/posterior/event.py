@@ -16,9 +16,9 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihoo
 from gpytorch.likelihoods.noise_models import FixedGaussianNoise, HomoskedasticNoise
 from torch import Tensor
 
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.posterior.outputs import ExactOutput, GaussianOutput, PosteriorOutput
-from botorch_rbi.problem import Problem, check_problem
-from botorch_rbi.sampling import uniforms
+from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.surrogate.warp import Warp
 
 _INCREASING = (outcome.Standardize, outcome.Log, outcome.Bilog, Warp)

@@ -13,7 +13,7 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from linear_operator import to_dense
 from torch import Tensor
 
-from botorch_rbi.chunks import chunk_size
+from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi.surrogate.model import Surrogate
 
 Harmless = Callable[[Tensor], Tensor]

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_rbi.chunks import chunk_size
+from botorch_rbi._utils.chunks import chunk_size
+from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
 from botorch_rbi.posterior.sieve import Sieve, Weighted, left_open
-from botorch_rbi.sampling import child_seed, normals
 
 _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
 # A design is clear if it keeps its class when all margins, and the sampling error, move by this

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.sampling import child_seed, spatial_order, systematic_sample, uniforms
 from botorch_rbi.posterior.event import LatentEvent
-from botorch_rbi.sampling import child_seed, spatial_order, systematic_sample, uniforms
 
 # Below this α or 1 - α, scenarios are importance sampled.
 _RARE = 0.04

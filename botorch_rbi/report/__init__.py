@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
-from botorch_rbi.estimate import SetEstimate
+from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.plots import (
     plot_criterion,
     plot_evaluations,

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, uniforms
+from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi.problem.problem import Problem
 
 _NUM_TRIALS = 256
 

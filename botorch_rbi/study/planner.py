@@ -12,10 +12,9 @@ import torch
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.failures import FailureRegions
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed
+from botorch_rbi._utils.sampling import child_seed
+from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.simulators.outcome import variance_name
 from botorch_rbi.study.initial import initial_point, space_filling_point
 from botorch_rbi.study.probes import edge_probe, may_probe
@@ -23,6 +22,7 @@ from botorch_rbi.study.proposal import propose
 from botorch_rbi.study.rows import Row, select, spent
 from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import Strategy
+from botorch_rbi.surrogate.failures import FailureRegions
 from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
 
 SurrogateFit = Callable[[Tensor, Tensor, Problem], Model]

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from botorch_rbi.failures import FailureRegions
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, normals, uniforms
+from botorch_rbi._utils.sampling import child_seed, normals, uniforms
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.rows import Row
+from botorch_rbi.surrogate.failures import FailureRegions
 
 # Probing pauses while more than this share of the chosen calls has gone into failing regions.
 MOST_WASTED = 0.1

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, uniforms
+from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.initial import space_filling_point
 
 _NUM_SPREAD, _NUM_CENTRES, _NUM_LOCAL, _NUM_FINALISTS = 256, 8, 128, 24

@@ -6,8 +6,8 @@ has seen no boundary yet. So its claim must outlast calls that were chosen to te
 
 from collections.abc import Sequence
 
-from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.estimate.reliable_set import SetEstimate
 
 CHECKS_IN_A_ROW = 10
 # Results for each input, before a set that looks empty or full is believed.

@@ -11,9 +11,9 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, check_count, check_share
-from botorch_rbi.estimate import SetEstimate
-from botorch_rbi.problem import Problem, check_problem
+from botorch_rbi._utils.arrays import as_rows, check_count, check_share
+from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.simulators.calls import RETRIES, Simulator
 from botorch_rbi.simulators.program import Program
 from botorch_rbi.study.driver import Driver

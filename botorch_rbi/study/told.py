@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor
-from botorch_rbi.problem import Problem
+from botorch_rbi._utils.arrays import as_rows, as_tensor
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.simulators.outcome import Outcome, outcome_of, variance_name
 
 # A told point answers a pending one that it matches, in every input, to this share of the box.

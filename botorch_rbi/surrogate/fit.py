@@ -10,9 +10,9 @@ from botorch.models import ModelListGP
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows
-from botorch_rbi.box import Box
-from botorch_rbi.problem import Problem, check_problem
+from botorch_rbi._utils.arrays import as_rows
+from botorch_rbi.problem.box import Box
+from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.kernel import SumKernel
 from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs

@@ -12,7 +12,7 @@ from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from gpytorch.means import ZeroMean
 from torch import Tensor
 
-from botorch_rbi.box import Box
+from botorch_rbi.problem.box import Box
 from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, bent
 from botorch_rbi.surrogate.warp import LatentPosterior, Warp
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from botorch_rbi import Straddle, qExcursionSUR
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.acquisition.uncertainty import FORMS, indicator_covariance
-from botorch_rbi.sampling import uniforms
 from tests import reference
 from tests.models import grid, slope, stock_gp, unit_problem, wave
 

@@ -10,8 +10,8 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy import stats
 
 from botorch_rbi import Problem, Straddle, qExcursionSUR, qReliabilitySUR
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.sampling import uniforms
 from tests.models import fitted, stock_gp, unit_problem, wave
 
 pytestmark = pytest.mark.parametrize("build", [qReliabilitySUR, qExcursionSUR, Straddle])

@@ -7,8 +7,8 @@ from botorch.models import ModelListGP
 from scipy import stats
 
 from botorch_rbi import Problem, qReliabilitySUR
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.yardstick import plain_pass, workload
-from botorch_rbi.sampling import uniforms
 from tests import reference
 from tests.models import grid, slope, stock_gp, unit_problem, wave
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from botorch_rbi._utils.sampling import normals
 from botorch_rbi.cli.files.study_file import StudyFile
-from botorch_rbi.sampling import normals
 
 NORMAL = '{ distribution = "normal", mean = 1000, sd = 200 }'
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from botorch_rbi import Problem, Study
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
 
 matplotlib.use("agg")
 

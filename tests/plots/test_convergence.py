@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from botorch_rbi import Problem, Study, fit_surrogate
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.plots import plot_expected_error
-from botorch_rbi.sampling import uniforms
 
 PROBLEM = Problem({"n": range(40)}, {"s": stats.uniform()}, {"y": (0, None)}, 0.8)
 

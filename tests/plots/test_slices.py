@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from botorch_rbi.box import Axis, Box
 from botorch_rbi.plots.slices import Slice
+from botorch_rbi.problem.box import Axis, Box
 
 LEVELS = torch.tensor([0, 0.2, 0.3, 0.9, 1], dtype=torch.double)
 

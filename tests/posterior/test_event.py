@@ -23,9 +23,9 @@ from botorch.models.transforms.input import InputPerturbation
 from scipy import stats
 
 from botorch_rbi import Problem
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.posterior.event import LatentEvent
-from botorch_rbi.sampling import uniforms
 from tests.models import slope, stock_gp, unit_problem, wave
 
 X = uniforms(12, 2, seed=0)

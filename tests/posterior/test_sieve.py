@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_rbi import Problem, SetEstimate, fit_surrogate
+from botorch_rbi._utils.sampling import normals, uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.posterior import reliability
 from botorch_rbi.posterior.event import CERTAIN, LatentEvent, Margins
 from botorch_rbi.posterior.sieve import Sieve
-from botorch_rbi.sampling import normals, uniforms
 from tests.models import fitted
 
 

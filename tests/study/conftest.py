@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from botorch_rbi.problem import Problem
+from botorch_rbi.problem.problem import Problem
 from botorch_rbi.simulators import calls
 
 

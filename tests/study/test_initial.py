@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_rbi import Problem
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.sampling import uniforms
 from botorch_rbi.study.initial import initial_point, initial_size
 
 BEAM = PROBLEMS["cantilever"].problem

@@ -4,7 +4,7 @@ from gpytorch.kernels import MaternKernel, RBFKernel
 from hypothesis import given
 from hypothesis import strategies as st
 
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.surrogate.kernel import MEAN_VARIANCE, SumKernel
 from botorch_rbi.surrogate.likelihood import Data, Likelihood, Structure
 from botorch_rbi.surrogate.priors import Prior

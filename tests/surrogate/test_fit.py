@@ -7,8 +7,8 @@ from botorch.sampling import SobolQMCNormalSampler
 from scipy import stats
 
 from botorch_rbi import Problem, fit_surrogate
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.sampling import uniforms
 from botorch_rbi.surrogate.fit import warm_start_of
 from tests.models import fitted, unit_problem, wave
 

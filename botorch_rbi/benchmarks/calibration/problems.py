@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.special import ndtri
 
+from botorch_rbi._utils.sampling import normals
 from botorch_rbi.calibration.examples import Example, spring_mass, uniform_priors
 from botorch_rbi.calibration.priors import Priors
 from botorch_rbi.calibration.smc import Population
-from botorch_rbi.sampling import normals
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from scipy import stats
 from torch import Tensor
 
 from botorch_rbi import Problem, Study
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
 
 DESIGN = {"b": (5.0, 15.0), "h": (15.0, 25.0)}
 UNCERTAIN = {"P": stats.norm(500, 100), "M": stats.norm(2000, 400), "Y": stats.norm(5, 0.5)}

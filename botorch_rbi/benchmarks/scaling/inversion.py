@@ -12,6 +12,7 @@ from scipy import stats
 
 from botorch_rbi import Problem, Straddle, Study, fit_surrogate, qExcursionSUR, qReliabilitySUR
 from botorch_rbi import plots as drawing
+from botorch_rbi._utils.sampling import normals
 from botorch_rbi.benchmarks.scaling import Jobs
 from botorch_rbi.benchmarks.scaling.column import (
     COLUMN,
@@ -25,7 +26,6 @@ from botorch_rbi.benchmarks.scaling.column import (
     spread_points,
 )
 from botorch_rbi.report import report_page
-from botorch_rbi.sampling import normals
 
 
 def points(scale: int) -> Jobs:

@@ -6,7 +6,7 @@ from typing import Any
 
 from botorch_rbi.cli.files.section import Section, is_a, suggestion
 from botorch_rbi.cli.files.tables import read_numbers
-from botorch_rbi.moments import gumbel_location_and_scale, lognormal_median_and_shape
+from botorch_rbi.problem.moments import gumbel_location_and_scale, lognormal_median_and_shape
 
 # Builds the distribution, which takes importing scipy.stats.
 Law = Callable[[], Any]

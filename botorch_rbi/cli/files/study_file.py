@@ -15,7 +15,7 @@ from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import STRATEGIES
 
 if TYPE_CHECKING:
-    from botorch_rbi.problem import Problem
+    from botorch_rbi.problem.problem import Problem
     from botorch_rbi.study.study import Study
 
 # The columns that CSV files have besides inputs and outputs.
@@ -93,7 +93,7 @@ class StudyFile:
         return Store(self.storage, self.input_names, self.output_names)
 
     def problem(self) -> "Problem":
-        from botorch_rbi.problem import Problem
+        from botorch_rbi.problem.problem import Problem
 
         uncertain = {key: law() for key, law in self._uncertain.items()}
         scatter = {name: law() for name, law in self._scatter.items()}

@@ -10,11 +10,11 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor, check_count, check_share
+from botorch_rbi._utils.arrays import as_rows, as_tensor, check_count, check_share
+from botorch_rbi._utils.sampling import child_seed, uniforms
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.reliability import ReliabilityPosterior
-from botorch_rbi.problem import Problem
-from botorch_rbi.sampling import child_seed, uniforms
+from botorch_rbi.problem.problem import Problem
 
 _NUM_DESIGNS = 4096
 # τ itself is wanted more precisely than it takes to classify a design far from the boundary.

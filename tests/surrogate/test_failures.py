@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from botorch_rbi.box import Axis, Box
-from botorch_rbi.failures import FailureRegions
-from botorch_rbi.sampling import uniforms
+from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.problem.box import Axis, Box
+from botorch_rbi.surrogate.failures import FailureRegions
 
 CUBE = Box([Axis(0, 1)] * 5)
 TEST_POINTS = uniforms(4096, 5, seed=99)

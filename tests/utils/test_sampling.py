@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from botorch_rbi.sampling import thin
+from botorch_rbi._utils.sampling import thin
 
 
 @given(

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi.arrays import check_share
-from botorch_rbi.box import Axis, Box
-from botorch_rbi.joint_law import JointLaw
+from botorch_rbi._utils.arrays import check_share
+from botorch_rbi.problem.box import Axis, Box
+from botorch_rbi.problem.joint_law import JointLaw
 
 # τ = α counts as reliable, and rounding must not decide that tie.
 TIE_TOLERANCE = 1e-9

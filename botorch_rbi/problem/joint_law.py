@@ -12,9 +12,9 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from botorch_rbi.arrays import as_rows, as_tensor
-from botorch_rbi.box import Axis
-from botorch_rbi.distributions import NUM_DRAWS, Marginal, draw
+from botorch_rbi._utils.arrays import as_rows, as_tensor
+from botorch_rbi.problem.box import Axis
+from botorch_rbi.problem.distributions import NUM_DRAWS, Marginal, draw
 
 # A table column with at most this many values, each repeated, is a discrete input.
 _MAX_TABLE_LEVELS = 20

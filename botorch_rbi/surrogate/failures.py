@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.special import betaln, expit, logit, logsumexp, ndtr, ndtri, softmax
 from torch import Tensor
 
-from botorch_rbi.box import Box
+from botorch_rbi.problem.box import Box
 
 Array = NDArray[np.float64]
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_rbi import Problem
-from botorch_rbi.arrays import as_rows
+from botorch_rbi._utils.arrays import as_rows
+from botorch_rbi._utils.sampling import normals, uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.sampling import normals, uniforms
 
 VALID = {
     "design": {"x": (0, 1)},

@@ -7,8 +7,8 @@ from scipy import stats
 from torch.special import ndtr
 
 from botorch_rbi import Problem, SetEstimate, fit_surrogate
+from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.sampling import uniforms
 from tests.models import fitted, grid, slope, stock_gp, unit_problem, wave
 from tests.reference import points_of
 

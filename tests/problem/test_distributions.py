@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 from torch import distributions as td
 
-from botorch_rbi.distributions import Marginal
+from botorch_rbi.problem.distributions import Marginal
 
 Z = torch.linspace(-2.2, 2.2, 9, dtype=torch.double)
 

@@ -1,0 +1,1 @@
+"""Checked arrays, chunks, seeded sampling, and the samplers and searches that all parts share."""
