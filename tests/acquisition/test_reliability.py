@@ -6,9 +6,9 @@ from botorch.acquisition.objective import ScalarizedPosteriorTransform
 from botorch.models import ModelListGP
 from scipy import stats
 
+from benchmarks.yardstick import plain_pass, workload
 from botorch_rbi import Problem, qReliabilitySUR
 from botorch_rbi._utils.sampling import uniforms
-from botorch_rbi.benchmarks.yardstick import plain_pass, workload
 from tests import reference
 from tests.models import grid, slope, stock_gp, unit_problem, wave
 

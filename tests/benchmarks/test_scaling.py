@@ -3,8 +3,8 @@ import sys
 import pytest
 import torch
 
-from botorch_rbi.benchmarks.scaling.__main__ import cost
-from botorch_rbi.benchmarks.scaling.column import COLUMN, TOML, margin, spread_points
+from benchmarks.scaling.__main__ import cost
+from benchmarks.scaling.column import COLUMN, TOML, margin, spread_points
 from botorch_rbi.cli.files.study_file import StudyFile
 
 

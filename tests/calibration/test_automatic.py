@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 from torch.special import ndtri
 
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration.problems import PROBLEMS
 from botorch_rbi.calibration import CalibrationWarning, calibrate
 from botorch_rbi.calibration.examples import uniform_priors
 from botorch_rbi.calibration.run import CHUNK_ROWS

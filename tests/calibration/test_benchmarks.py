@@ -2,8 +2,8 @@ import pytest
 import torch
 from scipy import stats
 
-from botorch_rbi.benchmarks.calibration import coverage
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration import coverage
+from benchmarks.calibration.problems import PROBLEMS
 
 
 @pytest.mark.parametrize("name", "ABCDE")

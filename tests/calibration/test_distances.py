@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import integrate, stats
 
-from botorch_rbi.benchmarks.calibration.speed import joint_by_histogramdd, joint_by_occupied_cells
+from benchmarks.calibration.speed import joint_by_histogramdd, joint_by_occupied_cells
 from botorch_rbi.calibration import (
     BhattacharyyaDistance,
     bhattacharyya_distance,

@@ -10,8 +10,8 @@ from multiprocessing import get_context
 import pytest
 import torch
 
+from benchmarks.studies import run_with_kills
 from botorch_rbi import Program, Study
-from botorch_rbi.benchmarks.studies import run_with_kills
 from botorch_rbi.simulators.outcome import SimulatorError
 from botorch_rbi.study.storage import StorageError
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from botorch_rbi.benchmarks.calibration import coverage, emulation, peer, speed, studies
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration import coverage, emulation, peer, speed, studies
+from benchmarks.calibration.problems import PROBLEMS
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m botorch_rbi.benchmarks.calibration")
+    parser = argparse.ArgumentParser("python -m benchmarks.calibration")
     commands = parser.add_subparsers(required=True)
 
     names = [*PROBLEMS, coverage.WRONG_MODEL]

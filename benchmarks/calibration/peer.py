@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from botorch_rbi.benchmarks.calibration.coverage import default_run, exact_interval
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration.coverage import default_run, exact_interval
+from benchmarks.calibration.problems import PROBLEMS
 from botorch_rbi.calibration import BhattacharyyaDistance
 
 

@@ -1,4 +1,4 @@
-"""How far an answer can be trusted: `python -m botorch_rbi.benchmarks.decisions`.
+"""How far an answer can be trusted: `python -m benchmarks.decisions`.
 
 It checks the cheapest safe design of the cantilever, and studies that stop on a tolerance.
 """

@@ -1,4 +1,4 @@
-"""The speed of inversion, in yardsticks: `python -m botorch_rbi.benchmarks.speed`.
+"""The speed of inversion, in yardsticks: `python -m benchmarks.speed`.
 
 Times are CPU times on one thread, each beside a yardstick measured in the same run.
 """
@@ -19,9 +19,9 @@ from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy import stats
 
+from benchmarks import yardstick
 from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
 from botorch_rbi._utils.sampling import uniforms
-from botorch_rbi.benchmarks import yardstick
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.benchmarks.timing import timed
 

@@ -1,4 +1,4 @@
-"""CPU time and memory at two sizes: `python -m botorch_rbi.benchmarks.scaling`. Needs Linux."""
+"""CPU time and memory at two sizes: `python -m benchmarks.scaling`. Needs Linux."""
 
 import argparse
 import resource
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from botorch_rbi.benchmarks.scaling import calibration, commands, inversion
+from benchmarks.scaling import calibration, commands, inversion
 from botorch_rbi.benchmarks.timing import timed
 
 PARTS = {

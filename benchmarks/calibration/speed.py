@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from botorch_rbi.benchmarks import yardstick
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks import yardstick
+from benchmarks.calibration.problems import PROBLEMS
 from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import (
     bhattacharyya_distance,

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from botorch_rbi.benchmarks.calibration.emulation import solve
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
-from botorch_rbi.benchmarks.scaling import Jobs
-from botorch_rbi.benchmarks.scaling.inversion import rendered
+from benchmarks.calibration.emulation import solve
+from benchmarks.calibration.problems import PROBLEMS
+from benchmarks.scaling import Jobs
+from benchmarks.scaling.inversion import rendered
 from botorch_rbi.calibration import (
     BhattacharyyaDistance,
     Emulator,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from botorch_rbi.benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration.problems import PROBLEMS
 from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import CalibrationWarning, Posterior, calibrate, independent_inputs
 from botorch_rbi.calibration.examples import uniform_priors

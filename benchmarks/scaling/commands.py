@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from botorch_rbi.benchmarks.scaling import Jobs
-from botorch_rbi.benchmarks.scaling.column import (
+from benchmarks.scaling import Jobs
+from benchmarks.scaling.column import (
     COLUMN,
     TOML,
     USUAL_POINTS,

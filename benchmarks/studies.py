@@ -1,4 +1,4 @@
-"""Figures for studies on real simulators: `python -m botorch_rbi.benchmarks.studies --help`."""
+"""Figures for studies on real simulators: `python -m benchmarks.studies --help`."""
 
 import argparse
 import random

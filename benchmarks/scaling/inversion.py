@@ -10,11 +10,8 @@ import torch
 from botorch.optim import optimize_acqf
 from scipy import stats
 
-from botorch_rbi import Problem, Straddle, Study, fit_surrogate, qExcursionSUR, qReliabilitySUR
-from botorch_rbi import plots as drawing
-from botorch_rbi._utils.sampling import normals
-from botorch_rbi.benchmarks.scaling import Jobs
-from botorch_rbi.benchmarks.scaling.column import (
+from benchmarks.scaling import Jobs
+from benchmarks.scaling.column import (
     COLUMN,
     DESIGN,
     EVENT,
@@ -25,6 +22,9 @@ from botorch_rbi.benchmarks.scaling.column import (
     spread_designs,
     spread_points,
 )
+from botorch_rbi import Problem, Straddle, Study, fit_surrogate, qExcursionSUR, qReliabilitySUR
+from botorch_rbi import plots as drawing
+from botorch_rbi._utils.sampling import normals
 from botorch_rbi.report import report_page
 
 

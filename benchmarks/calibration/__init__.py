@@ -1,0 +1,1 @@
+"""Benchmarks of calibration. See `python -m benchmarks.calibration --help`."""

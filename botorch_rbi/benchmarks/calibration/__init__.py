@@ -1,1 +1,0 @@
-"""Benchmarks of calibration. See `python -m botorch_rbi.benchmarks.calibration --help`."""
