@@ -11,8 +11,8 @@ from torch.special import ndtri
 
 from botorch_rbi._utils.sampling import normals
 from botorch_rbi.calibration.examples import Example, spring_mass, uniform_priors
+from botorch_rbi.calibration.population import prior_population
 from botorch_rbi.calibration.priors import Priors
-from botorch_rbi.calibration.smc import Population
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Benchmark:
             return torch.stack([torch.zeros_like(values), values], dim=-1)
 
         draw, generator = partial(normals, 500, len(priors), seed), torch.Generator()
-        population = Population.from_prior(draw, likelihood, generator.manual_seed(seed))
+        population = prior_population(draw, likelihood, generator.manual_seed(seed))
         population.temper(likelihood, memory=0.4)
         return priors.from_normal(population.collect(likelihood, generations=8))
 

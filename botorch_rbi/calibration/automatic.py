@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.smc import Population
 from botorch_rbi.calibration.check import fit_p_value
 from botorch_rbi.calibration.emulator import TOLERABLE_ERROR, Emulator
+from botorch_rbi.calibration.population import population_size
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import CapReached, Run
 from botorch_rbi.calibration.search import Search
-from botorch_rbi.calibration.smc import Population, population_size
 from botorch_rbi.calibration.weighting import WeightedResiduals
 
 NUM_REPLICATES, NUM_CANDIDATES = 20, 32

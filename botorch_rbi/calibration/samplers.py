@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from botorch_rbi._utils.arrays import as_tensor, check_count
+from botorch_rbi._utils.smc import Likelihood
 from botorch_rbi.calibration.distances import BhattacharyyaDistance, euclidean_distance
+from botorch_rbi.calibration.population import population_size, prior_population
 from botorch_rbi.calibration.posterior import Posterior
 from botorch_rbi.calibration.run import CapReached, Options, Run
-from botorch_rbi.calibration.smc import Likelihood, Population, population_size
 
 # A prepared `BhattacharyyaDistance`, or a function of `n x m` observed and `b x N x m` simulated.
 Distance = BhattacharyyaDistance | Callable[[Tensor, Tensor], Any]
@@ -142,7 +143,7 @@ def _update_in_turn(
 
     run.expect(len(steps) * USUAL_SWEEPS * size * run.num_simulations)
     draw = partial(run.prior_scores, size)
-    population, posteriors = Population.from_prior(draw, likelihood_up_to(0), run.generator), []
+    population, posteriors = prior_population(draw, likelihood_up_to(0), run.generator), []
     for step in range(len(steps)):
         likelihood, scores = likelihood_up_to(step), population.scores
         try:

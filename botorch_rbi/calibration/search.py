@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from botorch_rbi._utils.chunks import in_chunks
+from botorch_rbi._utils.smc import Population
 from botorch_rbi.calibration.distances import AlongAxes
+from botorch_rbi.calibration.population import prior_population
 from botorch_rbi.calibration.run import Run
-from botorch_rbi.calibration.smc import Population
 
 
 class Search:
@@ -30,7 +31,7 @@ class Search:
 
     def start(self) -> Population:
         run = self.run
-        return Population.from_prior(lambda: run.prior_scores(self.size), self, run.generator)
+        return prior_population(lambda: run.prior_scores(self.size), self, run.generator)
 
     def finish(self, population: Population) -> Population:
         population.temper(self, memory=0.35)

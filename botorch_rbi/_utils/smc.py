@@ -12,23 +12,14 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from botorch_rbi._utils.arrays import check_count
 from botorch_rbi._utils.sampling import systematic_sample
-from botorch_rbi.calibration.proposal import DEGREES_OF_FREEDOM, StudentMixture, regular_root
-from botorch_rbi.calibration.run import CapReached
+from botorch_rbi._utils.student_mixture import DEGREES_OF_FREEDOM, StudentMixture, regular_root
 
 # Maps `b x p` scores to `b x 2` log-likelihoods, the base and the increment. NaN rules a set out.
 Likelihood = Callable[[Tensor], Tensor]
 
-MAX_STAGES, MAX_SWEEPS, MAX_PRIOR_BATCHES = 150, 10, 100
+MAX_STAGES, MAX_SWEEPS = 150, 10
 NUM_GENERATIONS = 4
-
-
-def population_size(num_particles: int | None, dim: int) -> int:
-    """`num_particles`, checked, or the default for `dim` parameters."""
-    if num_particles is None:
-        return max(300, 50 * dim)
-    return check_count(num_particles, "num_particles", least=10 * dim + 10)
 
 
 class Population:
@@ -47,33 +38,6 @@ class Population:
         self._independent_share = 0.8
         # Whether moves have been slow, as they are between modes or along a curved ridge.
         self._awkward = False
-
-    @classmethod
-    def from_prior(
-        cls, draw: Callable[[], Tensor], likelihood: Likelihood, generator: torch.Generator
-    ) -> "Population":
-        """A population of as many particles as `draw` gives, where the likelihood is not zero."""
-        scores, values = [], []
-        try:
-            for _ in range(MAX_PRIOR_BATCHES):
-                batch = draw()
-                value = likelihood(batch)
-                alive = value.isfinite().all(-1)
-                scores.append(batch[alive])
-                values.append(value[alive])
-                if sum(map(len, scores)) >= len(batch) / 2:
-                    break
-        except CapReached:
-            pass
-        found = sum(map(len, scores))
-        if found <= 2 * batch.shape[-1] + 2:
-            raise RuntimeError(
-                f"Only {found} of {len(scores) * len(batch):,} draws from the priors give a finite "
-                "distance. Either the simulator returns NaN nearly everywhere, or the distance is "
-                "infinite there. Narrow the priors, or use the default distance."
-            )
-        keep = torch.arange(len(batch)) % found
-        return cls(torch.cat(scores)[keep], torch.cat(values)[keep], generator)
 
     def temper(self, likelihood: Likelihood, memory: float) -> None:
         """Raise β to 1, moving at each stage until ranks correlate by at most `memory`."""
