@@ -11,6 +11,7 @@ from torch import Tensor
 
 from botorch_rbi.posterior.models import read_model
 from botorch_rbi.problem.problem import Problem, check_problem
+from botorch_rbi.surrogate.success import fails, success_of
 
 # A margin, in latent units, that nothing overcomes.
 FAR = 1e6
@@ -53,7 +54,7 @@ class LatentEvent:
         self, model: Model, problem: Problem, posterior_transform: PosteriorTransform | None = None
     ) -> None:
         check_problem(problem)
-        self.problem = problem
+        self.problem, self.success = problem, success_of(model)
         self.outputs, levels, self.device = read_model(model, problem, posterior_transform)
         self.limits = [
             Limit(index, sign, float(levels[side, index].nan_to_num(0, FAR, -FAR)))
@@ -65,9 +66,13 @@ class LatentEvent:
     def margins(self, points: Tensor) -> Margins:
         """The margins at `nx x ns x d` points."""
         mean, sd = self.margins_of([output.marginals(points) for output in self.outputs])
-        if self.problem.runs:
-            mean = mean.masked_fill(self.problem.runs(points) < 0.5, -FAR)
-        return Margins(mean, sd)
+        return self.where_it_runs(Margins(mean, sd), points)
+
+    def where_it_runs(self, margins: Margins, points: Tensor) -> Margins:
+        """The margins, with the event violated at the points where the simulator fails."""
+        if self.success is None:
+            return margins
+        return Margins(margins.mean.masked_fill(fails(self.success(points)), -FAR), margins.sd)
 
     def cautious_margins(self, points: Tensor, exact: bool = False) -> Margins:
         """The margins, were the simulator never to fail, with the outputs' shared errors added.

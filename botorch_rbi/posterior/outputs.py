@@ -105,9 +105,6 @@ class ExactOutput(GaussianOutput):
         def of_output(values: Tensor, event_dims: int) -> Tensor:
             return (values[index] if values.ndim > event_dims else values).detach().double()
 
-        # glibc hands freed chunks back to the system, to be faulted in again a moment later, until
-        # it has seen a block this large freed. That cost a fifth of a step.
-        torch.empty(30 * 2**20, dtype=torch.uint8)
         self._model, self._index = model, index
         self.shared_error = model.shared_error if isinstance(model, Surrogate) else 0.0
         self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))

@@ -17,6 +17,7 @@ from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import open_scenarios, path_factor, path_margins
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
 from botorch_rbi.posterior.sieve import Sieve, Weighted, left_open
+from botorch_rbi.surrogate.success import fails
 
 _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
 # A design is clear if it keeps its class when all margins, and the sampling error, move by this
@@ -86,8 +87,8 @@ class ReliabilityPosterior:
         """The `4 x n` summary on `count` scenarios, and which designs need more."""
         event, problem, pool = self._event, self._event.problem, self._pool(count)
         allowed = problem.allowed_failure
-        runs = problem.runs(problem.points(designs, pool.values)) if problem.runs else None
-        seen, error = self._evaluate(designs, count, None if runs is None else runs < 0.5)
+        runs = event.success(problem.points(designs, pool.values)) if event.success else None
+        seen, error = self._evaluate(designs, count, None if runs is None else fails(runs))
         failure = event.failure_probability(seen.margins)
         mean = seen.total(failure)
         # The spread of τ is at most twice this, which it reaches if all scenarios move together.
@@ -132,10 +133,10 @@ class ReliabilityPosterior:
             return Weighted(points, margins, pool.weights.expand(len(designs), -1)), error
         if count not in self._sieves:
             self._sieves[count] = Sieve(pilot.values, pool.values)
-        fails, passes = self._sieves[count](margins)
+        failed, passes = self._sieves[count](margins)
         if crashes is not None:
-            fails |= crashes
-        return left_open(event, designs, pool, fails, ~(fails | passes)), error
+            failed |= crashes
+        return left_open(event, designs, pool, failed, ~(failed | passes)), error
 
     def _sampling_error(self, margins: Margins, pilot: Scenarios, count: int) -> Tensor:
         """The standard error of `count` scenarios' failure weight, for a design on the boundary."""
@@ -160,5 +161,5 @@ class ReliabilityPosterior:
             shared = output.shared_error * sites.variance.sqrt()[..., None]
             factor = torch.cat([shared, path_factor(output, sites)], dim=-1)
             residuals.append(factor @ white[: factor.shape[-1]])
-        fails = path_margins(event, in_doubt.margins, residuals).amin(0) < 0
-        return in_doubt.settled[:, None] + (in_doubt.weights[:, None] @ fails.double())[:, 0]
+        failed = path_margins(event, in_doubt.margins, residuals).amin(0) < 0
+        return in_doubt.settled[:, None] + (in_doubt.weights[:, None] @ failed.double())[:, 0]

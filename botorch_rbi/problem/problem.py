@@ -1,7 +1,7 @@
 """The statement of a reliability-based inversion problem."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from statistics import NormalDist
 from typing import Any
@@ -40,7 +40,6 @@ class Problem:
         box: Where points are searched.
         design_box: Where the nominal designs lie.
         physical_bounds: For a `normalized` problem, the bounds of the original.
-        runs: For a `restricted` problem, the probability that the simulator succeeds at points.
 
     Examples:
         >>> from scipy import stats
@@ -83,7 +82,6 @@ class Problem:
         self.design_box = Box(_design_axis(*item) for item in design.items())
         self.law = JointLaw([*uncertain.items(), *scatter.items()], correlation)
         self.physical_bounds: Tensor | None = None
-        self.runs: Callable[[Tensor], Tensor] | None = None
         self._check_resolution()
 
         # A scenario holds the uncertain inputs, then the deviations of the scattered designs.
@@ -149,18 +147,6 @@ class Problem:
         twin._width = self._width * torch.cat([width[num_designs:], width[self._scattered]])
         twin._integers = set()
         twin.physical_bounds = self.bounds if self.physical_bounds is None else self.physical_bounds
-        if runs := self.runs:
-            twin.runs = lambda unit: runs(lower.to(unit) + width.to(unit) * unit)
-        return twin
-
-    def restricted(self, runs: Callable[[Tensor], Tensor]) -> "Problem":
-        """The same problem, with the event violated wherever the simulator probably fails.
-
-        Args:
-            runs: Maps `... x d` points to the probability that the simulator succeeds there.
-        """
-        twin = copy(self)
-        twin.runs = runs
         return twin
 
     def __repr__(self) -> str:

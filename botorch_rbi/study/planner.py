@@ -24,6 +24,7 @@ from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import Strategy
 from botorch_rbi.surrogate.failures import FailureRegions
 from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
+from botorch_rbi.surrogate.success import fails, with_failures
 
 SurrogateFit = Callable[[Tensor, Tensor, Problem], Model]
 _Built = TypeVar("_Built")
@@ -58,7 +59,10 @@ class Planner:
         return table(select(rows, *states), self.problem.input_names)
 
     def model(self, rows: Sequence[Row]) -> Model:
-        """The surrogate of the successful rows."""
+        """The surrogate of the successful rows, which knows where the simulator fails."""
+        return self._kept(self._with_failures, select(rows, "done", "failed"))
+
+    def _fitted(self, rows: Sequence[Row]) -> Model:
         done = select(rows, "done")
         if len(done) < _LEAST_TO_FIT:
             raise RuntimeError(
@@ -111,7 +115,7 @@ class Planner:
             if point is None and index == 0:
                 point, origin = self._probe(rows, taken, seed), "probe"
             if point is None:
-                model, problem = self.model(rows), self._where_it_runs(rows)
+                model, problem = self.model(rows), self.problem
                 X_pending = pending if len(pending) else None
                 criterion = self._strategy(
                     model, problem, X_pending=X_pending, seed=child_seed(seed, 0)
@@ -134,15 +138,15 @@ class Planner:
     def _probe(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
         regions = self._failure_regions(rows)
         if not regions or not may_probe(
-            rows, wasted=lambda row: bool(regions(self.points([row], "failed")) < 0.5)
+            rows, wasted=lambda row: bool(fails(regions(self.points([row], "failed"))))
         ):
             return None
-        unrestricted = SetEstimate(self.model(rows), self.problem, seed=self.seed)
+        unrestricted = SetEstimate(self._fitted(rows), self.problem, seed=self.seed)
         return edge_probe(regions, self.problem, unrestricted.reliability, taken, seed)
 
-    def _where_it_runs(self, rows: Sequence[Row]) -> Problem:
-        regions = self._failure_regions(rows)
-        return self.problem.restricted(regions) if regions else self.problem
+    def _with_failures(self, finished: Sequence[Row]) -> Model:
+        model, regions = self._fitted(finished), self._failure_regions(finished)
+        return with_failures(model, regions) if regions else model
 
     def _failure_regions(self, rows: Sequence[Row]) -> FailureRegions:
         return self._kept(self._learn_regions, select(rows, "done", "failed"))
@@ -155,7 +159,7 @@ class Planner:
         return latest[1]
 
     def _estimate(self, finished: Sequence[Row]) -> SetEstimate:
-        return SetEstimate(self.model(finished), self._where_it_runs(finished), seed=self.seed)
+        return SetEstimate(self.model(finished), self.problem, seed=self.seed)
 
     def _learn_regions(self, finished: Sequence[Row]) -> FailureRegions:
         successes, failures = self.points(finished, "done"), self.points(finished, "failed")

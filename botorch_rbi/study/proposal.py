@@ -9,6 +9,7 @@ from torch import Tensor
 from botorch_rbi._utils.sampling import child_seed, uniforms
 from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.initial import space_filling_point
+from botorch_rbi.surrogate.success import fails, success_of
 
 _NUM_SPREAD, _NUM_CENTRES, _NUM_LOCAL, _NUM_FINALISTS = 256, 8, 128, 24
 # Half-widths, in the unit cube, of the rounds of local search.
@@ -29,6 +30,7 @@ def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tenso
     says that the model sees nothing left to learn, the search also explores.
     """
     box, screen = problem.box, getattr(criterion, "screen", None)
+    success = success_of(criterion.model)
     known = box.to_unit(taken)
 
     def score(function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
@@ -36,8 +38,8 @@ def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tenso
         values = function(points[:, None]).to(points)
         gaps = torch.cdist(box.to_unit(points), known)
         useful = (gaps > _SAME).all(-1) & values.isfinite()
-        chance = problem.runs(points) if problem.runs else torch.ones_like(values)
-        return torch.stack([values, chance * (useful & (chance >= 0.5))])
+        chance = success(points) if success else torch.ones_like(values)
+        return torch.stack([values, chance * (useful & ~fails(chance))])
 
     spread = box.from_uniform(uniforms(_NUM_SPREAD, len(box), child_seed(seed, 1))).to(taken)
 

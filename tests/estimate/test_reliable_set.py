@@ -9,6 +9,7 @@ from torch.special import ndtr
 from botorch_rbi import Problem, SetEstimate, fit_surrogate
 from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.surrogate.success import with_failures
 from tests.models import fitted, grid, slope, stock_gp, unit_problem, wave
 from tests.reference import points_of
 
@@ -152,8 +153,8 @@ def test_the_cautious_set_lies_within_the_best_guess_and_the_error_is_expected()
 
 
 def test_designs_are_unreliable_where_the_simulator_fails():
-    problem = unit_problem({"f": (-100, None)}).restricted(lambda X: ndtr((0.6 - X[..., 0]) / 0.05))
-    p = SetEstimate(stock_gp(), problem).probability([0.1, 0.55, 0.7])
+    model = with_failures(stock_gp(), lambda X: ndtr((0.6 - X[..., 0]) / 0.05))
+    p = SetEstimate(model, unit_problem({"f": (-100, None)})).probability([0.1, 0.55, 0.7])
     assert p.tolist() == pytest.approx([1, 0.841, 0], abs=0.001)
 
 

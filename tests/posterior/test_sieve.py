@@ -10,6 +10,7 @@ from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.posterior import reliability
 from botorch_rbi.posterior.event import CERTAIN, LatentEvent, Margins
 from botorch_rbi.posterior.sieve import Sieve
+from botorch_rbi.surrogate.success import with_failures
 from tests.models import fitted
 
 
@@ -66,8 +67,8 @@ def test_so_it_is_with_heavy_tails_a_rare_level_and_a_failing_region(monkeypatch
     problem = Problem({"x": (0, 1)}, uncertain, {"f": (0, None)}, 0.9)
     X = problem.box.from_uniform(uniforms(40, 3, seed=0))
     model = fit_surrogate(X, 2 + 3 * X[:, 0] - X[:, 1].asinh() - 9 * X[:, 2], problem)
-    restricted = problem.restricted(lambda points: (points[..., 1] > -100).double())
-    assert_the_sieve_changes_nothing(model, restricted, monkeypatch)
+    restricted = with_failures(model, lambda points: (points[..., 1] > -100).double())
+    assert_the_sieve_changes_nothing(restricted, problem, monkeypatch)
 
 
 def test_a_standard_deviation_is_overstated_only_where_the_margin_stays_certain():
