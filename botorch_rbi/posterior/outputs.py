@@ -2,21 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import torch
 from botorch.models import SingleTaskGP
 from gpytorch.distributions import MultivariateNormal
+from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
 from linear_operator import to_dense
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi.surrogate.model import Surrogate
 
-Harmless = Callable[[Tensor], Tensor]
+# From means, to the standard deviations below which the caller no longer cares.
+NegligibleSd = Callable[[Tensor], Tensor]
 
 
 def cholesky(covariance: Tensor, jitter: float | Tensor) -> Tensor:
@@ -72,22 +75,42 @@ class GaussianOutput(ABC):
         return self._base_covariance(a.inputs, b.inputs) - a.basis @ b.basis.mT
 
     @torch.no_grad()
-    def marginals(self, points: Tensor, harmless: Harmless | None = None) -> tuple[Tensor, Tensor]:
+    def means(self, points: Tensor) -> Tensor:
+        """The means at `nx x ns x d` or `n x d` points, in bounded memory."""
+        if points.ndim == 2:
+            return self.means(points[None])[0]
+        mean = points.new_empty(points.shape[:2])
+        for block in self._blocks(points):
+            mean[block] = self._means(points[block])
+        return mean
+
+    @torch.no_grad()
+    def marginals(
+        self, points: Tensor, negligible_sd: NegligibleSd | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Mean and standard deviation at `nx x ns x d` points, in bounded memory.
 
-        `harmless` maps means to standard deviations. Below those, an upper bound may be returned.
+        Below `negligible_sd(mean)`, an upper bound on the standard deviation may be returned.
         """
-        most = chunk_size(self.width, points.device)
         mean, variance = points.new_empty(2, *points.shape[:2])
+        for block in self._blocks(points):
+            mean[block], variance[block] = self._marginals(points[block], negligible_sd)
+        return mean, variance.sqrt()
+
+    def _blocks(self, points: Tensor) -> Iterator[tuple[slice, slice]]:
+        most = chunk_size(self.width, points.device)
         # In a block of several designs by several scenarios, a kernel can share work along both.
         rows = max(1, min(len(points), math.isqrt(most)), most // max(1, points.shape[1]))
         for i in range(0, len(points), rows):
             for j in range(0, points.shape[1], most // rows):
-                block = slice(i, i + rows), slice(j, j + most // rows)
-                mean[block], variance[block] = self._marginals(points[block], harmless)
-        return mean, variance.sqrt()
+                yield slice(i, i + rows), slice(j, j + most // rows)
 
-    def _marginals(self, points: Tensor, harmless: Harmless | None) -> tuple[Tensor, Tensor]:
+    def _means(self, points: Tensor) -> Tensor:
+        return self.sites(points).mean
+
+    def _marginals(
+        self, points: Tensor, negligible_sd: NegligibleSd | None
+    ) -> tuple[Tensor, Tensor]:
         return self.sites(points)[2:]
 
 
@@ -110,7 +133,7 @@ class ExactOutput(GaussianOutput):
         self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
         self._mean = _frozen(model.mean_module)
         kernel = _frozen(model.covar_module)
-        self._kernel = kernel[index] if model.num_outputs > 1 else kernel
+        self._kernel = _of_output(kernel, index) if model.num_outputs > 1 else kernel
         self._train = of_output(model.train_inputs[0], 2)
         targets = of_output(model.train_targets, 1)
         likelihood: Any = model.likelihood
@@ -140,23 +163,23 @@ class ExactOutput(GaussianOutput):
         variance = prior - torch.linalg.vector_norm(basis, dim=-1).square()
         return Sites(inputs, basis, mean, variance.clamp_min(self.floor))
 
-    @torch.no_grad()
-    def means(self, points: Tensor) -> Tensor:
-        """The `n` means at `n x d` points, in bounded memory."""
-        parts = points.split(chunk_size(self.width, points.device))
-        return torch.cat([self._before_whitening(part)[2] for part in parts])
-
     def noise(self, sites: Sites) -> Tensor:
         if isinstance(self._model, Surrogate):
             return self._model.latent_noise(sites.mean * self.unit) / self.unit**2
         return (self._noise / self.unit**2).expand_as(sites.mean)
 
-    def _marginals(self, points: Tensor, harmless: Harmless | None) -> tuple[Tensor, Tensor]:
-        if harmless is None:
-            return super()._marginals(points, harmless)
+    def _means(self, points: Tensor) -> Tensor:
+        inputs = self._transform(points)
+        return self._mean_from(inputs, self._covariance(inputs, self._train))
+
+    def _marginals(
+        self, points: Tensor, negligible_sd: NegligibleSd | None
+    ) -> tuple[Tensor, Tensor]:
+        if negligible_sd is None:
+            return super()._marginals(points, negligible_sd)
         _, cross, mean, prior = self._before_whitening(points)
         cross, variance = cross.flatten(0, 1), prior.flatten()
-        enough = harmless(mean).flatten() ** 2
+        enough = negligible_sd(mean).flatten() ** 2
         # Each block of training points lowers the variance further, at a growing cost.
         for block in self._whitener:
             rows = (variance > enough).nonzero()[:, 0]
@@ -169,8 +192,11 @@ class ExactOutput(GaussianOutput):
         """The kernel's inputs, their covariance with the data, their mean and prior variance."""
         inputs = self._transform(points)
         cross = self._covariance(inputs, self._train)
-        mean = self._prior_mean(inputs) + cross @ self._weights
-        return inputs, cross, mean / self.unit, self._kernel(inputs, diag=True) / self.unit**2
+        prior = self._kernel(inputs, diag=True) / self.unit**2
+        return inputs, cross, self._mean_from(inputs, cross), prior
+
+    def _mean_from(self, inputs: Tensor, cross: Tensor) -> Tensor:
+        return (self._prior_mean(inputs) + cross @ self._weights) / self.unit
 
     def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor:
         return self._covariance(a, b) / self.unit**2
@@ -199,9 +225,11 @@ class PosteriorOutput(GaussianOutput):
     _BLOCK = 256
 
     def __init__(self, posterior: Callable[[Tensor, bool], MultivariateNormal], probes: Tensor):
-        self._posterior = posterior
-        probe = posterior(probes, False)
-        self.unit = float((probe.mean.var() + _diagonal(probe).mean()).sqrt())
+        with torch.no_grad():
+            probe = posterior(probes, False)
+        # After the probe, since a variational model initialises itself at its first use.
+        self._posterior = _snapshot(posterior)
+        self.unit = float((probe.mean.var() + _diagonal(probe).mean()).sqrt().detach())
         self.floor, self.width = 1e3 * torch.finfo(probe.mean.dtype).eps, self._BLOCK
 
     def sites(self, points: Tensor) -> Sites:
@@ -235,4 +263,30 @@ def _diagonal(distribution: MultivariateNormal) -> Tensor:
 
 
 def _frozen(module: Any) -> Any:
-    return deepcopy(module).double().requires_grad_(False)
+    return _snapshot(module).double().requires_grad_(False)
+
+
+def _snapshot(source: Any) -> Any:
+    """A deep copy, which a later refit of the model leaves as it is."""
+    with _CopyingCaches():
+        return deepcopy(source)
+
+
+class _CopyingCaches(TorchFunctionMode):
+    """Lets `deepcopy` take a model's cached tensors, which are part of a gradient's graph."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
+def _of_output(kernel: Any, index: int) -> Any:
+    """One kernel of a batch. GPyTorch would index the lists of active dimensions along with it."""
+    active = {name: k.active_dims for name, k in kernel.named_modules() if isinstance(k, Kernel)}
+    for name in active:
+        kernel.get_submodule(name).active_dims = None
+    kernel = kernel[index]
+    for name, dims in active.items():
+        kernel.get_submodule(name).active_dims = dims
+    return kernel
