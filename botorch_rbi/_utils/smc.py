@@ -12,10 +12,11 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
+from botorch_rbi._utils.proposals import FittedProposal, Proposal
 from botorch_rbi._utils.sampling import systematic_sample
-from botorch_rbi._utils.student_mixture import DEGREES_OF_FREEDOM, StudentMixture, regular_root
 
 # Maps `b x p` scores to `b x 2` log-likelihoods, the base and the increment. NaN rules a set out.
+# Further columns travel with their particles.
 Likelihood = Callable[[Tensor], Tensor]
 
 MAX_STAGES, MAX_SWEEPS = 150, 10
@@ -31,29 +32,51 @@ class Population:
         failure: Why the population is not a sample of its target, if it is not.
     """
 
-    def __init__(self, scores: Tensor, values: Tensor, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        scores: Tensor,
+        values: Tensor,
+        generator: torch.Generator,
+        proposal: Proposal | None = None,
+    ) -> None:
         self.scores, self.values, self.generator = scores, values, generator
         self.failure: str | None = None
-        self._step = 2.4 / math.sqrt(scores.shape[-1])
-        self._independent_share = 0.8
-        # Whether moves have been slow, as they are between modes or along a curved ridge.
-        self._awkward = False
+        self._proposal = proposal or FittedProposal(scores.shape[-1])
+        self._slow = False
 
-    def temper(self, likelihood: Likelihood, memory: float) -> None:
-        """Raise β to 1, moving at each stage until ranks correlate by at most `memory`."""
+    def temper(
+        self,
+        likelihood: Likelihood,
+        memory: float,
+        log_weights: Tensor | None = None,
+        size: int | None = None,
+    ) -> float:
+        """Raise β to 1, and return the log evidence: the mean of exp(increment) at β = 0.
+
+        Args:
+            likelihood: Gives the `values` of new particles.
+            memory: Each stage moves until ranks correlate with the old ones by at most this.
+            log_weights: Importance weights of the present particles, whose mean is about one.
+            size: How many particles to go on with; by default as many as there are.
+        """
+        size = size or len(self.scores)
         if not self.values.isfinite().all(-1).any():
             self.failure = "no particle has a finite distance"
-            return
-        beta = 0.0
+            return -math.inf
+        beta = log_evidence = 0.0
         for _ in range(MAX_STAGES):
             increments = self.values[:, 1].where(self.values.isfinite().all(-1), -torch.inf)
-            rise = _next_rise(increments, 1 - beta)
+            before = torch.zeros_like(increments) if log_weights is None else log_weights
+            rise = _next_rise(before, increments, 1 - beta, size)
             beta = 1.0 if rise == 1 - beta else beta + rise
-            self._resample((rise * increments).softmax(0))
+            after, log_weights = before + rise * increments, None
+            log_evidence += float(after.logsumexp(0)) - math.log(len(after))
+            self.resample(after.softmax(0), size)
             self.move(likelihood, memory, beta)
             if beta == 1:
-                return
+                return log_evidence
         self.failure = f"tempering stalled at β = {beta:.2g} after {MAX_STAGES} stages"
+        return log_evidence
 
     def collect(self, likelihood: Likelihood, generations: int = NUM_GENERATIONS) -> Tensor:
         """The scores of this generation and of further ones at β = 1, one after another."""
@@ -75,61 +98,33 @@ class Population:
     def move(self, likelihood: Likelihood, memory: float, beta: float = 1.0) -> None:
         start = _centred_ranks(self.scores)
         for sweep in range(MAX_SWEEPS):
-            self._awkward |= sweep >= 2
-            self._sweep(likelihood, beta)
+            self.sweep(likelihood, beta, slow=sweep >= 2)
             if torch.cosine_similarity(start, _centred_ranks(self.scores), dim=0).mean() <= memory:
                 return
 
-    def _resample(self, weights: Tensor) -> None:
-        chosen = systematic_sample(weights, len(weights), self._random(torch.rand, 1))
+    def resample(self, weights: Tensor, size: int | None = None) -> Tensor:
+        """Replace the particles by `size` drawn in proportion to `weights`; return their parents."""
+        chosen = systematic_sample(weights, size or len(weights), self.random(torch.rand, 1))
         self.scores, self.values = self.scores[chosen], self.values[chosen]
+        return chosen
 
-    def _sweep(self, likelihood: Likelihood, beta: float) -> None:
-        """One Metropolis step each: a fresh draw from a fitted distribution, or a random walk."""
-        count, dim = self.scores.shape
-        root = regular_root(self.scores.T.cov().reshape(dim, dim))
-        # Steps of many sizes suit a target whose width differs from place to place.
-        sizes = self._step * (0.6 * self._random(torch.randn, count, 1)).exp()
-        walked = self.scores + sizes * self._random(torch.randn, count, dim) @ root.T
-        # Each half draws from a fit to the other. A fit to itself would narrow the population.
-        first, second = self.scores.tensor_split(2)
-        drawn, correction = map(
-            torch.cat, zip(self._redraw(first, second), self._redraw(second, first), strict=True)
-        )
-        independent = self._random(torch.rand, count) < self._independent_share
-        scores = torch.where(independent[:, None], drawn, walked)
-        values = likelihood(scores)
+    def sweep(self, likelihood: Likelihood, beta: float = 1.0, slow: bool = False) -> Tensor:
+        """One Metropolis step each; returns which moved. Once `slow`, proposals stay richer."""
 
         def log_target(scores: Tensor, values: Tensor) -> Tensor:
             return values[:, 0] + beta * values[:, 1] - scores.square().sum(-1) / 2
 
+        self._slow |= slow
+        scores, correction = self._proposal.propose(self.scores, self.random, self._slow)
+        values = likelihood(scores)
         ratio = log_target(scores, values) - log_target(self.scores, self.values)
-        accepted = self._random(torch.rand, count).log() < ratio + independent * correction
-        jumps = torch.linalg.solve_triangular(root, (scores - self.scores).T, upper=False)
+        accepted = self.random(torch.rand, len(scores)).log() < ratio + correction
         self.scores = torch.where(accepted[:, None], scores, self.scores)
         self.values = torch.where(accepted[:, None], values, self.values)
-        self._adapt(independent, accepted, jumps.square().sum(0))
+        self._proposal.adapt(accepted)
+        return accepted
 
-    def _redraw(self, scores: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-        """A proposal for each of `scores`, and the log of its Hastings correction."""
-        count, dim = scores.shape
-        fits = [StudentMixture(others, size) for size in ((1, 4) if self._awkward else (1,))]
-        fit = max(fits, key=lambda fit: float(fit.log_prob(scores).sum()))
-        drawn = fit.transform(
-            self._random(torch.rand, count),
-            self._random(torch.randn, count, dim + DEGREES_OF_FREEDOM),
-        )
-        return drawn, fit.log_prob(scores) - fit.log_prob(drawn)
-
-    def _adapt(self, independent: Tensor, accepted: Tensor, jumps: Tensor) -> None:
-        """Aim the walk at 25% acceptance, and favour the kind of move that has gone further."""
-        if independent.all() or not independent.any():
-            return
-        self._step *= math.exp(2 * (float(accepted[~independent].double().mean()) - 0.25))
-        drawn, walked = (float((accepted * jumps)[k].mean()) for k in (independent, ~independent))
-        self._independent_share = min(max(drawn / (drawn + walked + 1e-300), 0.3), 0.9)
-
-    def _random(self, sampler: Callable[..., Tensor], *shape: int) -> Tensor:
+    def random(self, sampler: Callable[..., Tensor], *shape: int) -> Tensor:
         # Drawn on the CPU, so that a seed means the same on every device.
         return sampler(shape, generator=self.generator, dtype=torch.double).to(self.scores.device)
 
@@ -138,14 +133,17 @@ def _centred_ranks(scores: Tensor) -> Tensor:
     return scores.argsort(dim=0, stable=True).argsort(0).double() - (len(scores) - 1) / 2
 
 
-def _next_rise(increments: Tensor, most: float) -> float:
+def _next_rise(log_weights: Tensor, increments: Tensor, most: float, size: int) -> float:
     """The rise in β that halves the effective number of living particles, or `most` if less."""
-    living = increments[increments.isfinite()]
+    log_weights, living = (values[increments.isfinite()] for values in (log_weights, increments))
+
+    def effective(rise: float) -> float:
+        return float(1 / (log_weights + rise * living).softmax(0).square().sum())
 
     def surplus(log_rise: float) -> float:
-        weights = (math.exp(log_rise) * living).softmax(0)
-        return float(1 / weights.square().sum()) - len(living) / 2
+        return effective(math.exp(log_rise)) - least
 
+    least = min(effective(0.0), size) / 2
     if surplus(math.log(most)) >= 0:
         return most
     return math.exp(brentq(surplus, -740, math.log(most), xtol=1e-2))

@@ -1,5 +1,7 @@
 """A mixture of Student-t distributions fitted to particles, from which to propose new ones."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -22,8 +24,12 @@ class StudentMixture:
             self._fit(points, self._log_joint(points).softmax(0))
 
     def log_prob(self, points: Tensor) -> Tensor:
-        """The log density, up to a constant that depends on the dimension alone."""
-        return self._log_joint(points).logsumexp(0)
+        """The log density."""
+        nu, dim = DEGREES_OF_FREEDOM, points.shape[-1]
+        constant = (
+            math.lgamma((nu + dim) / 2) - math.lgamma(nu / 2) - dim / 2 * math.log(nu * math.pi)
+        )
+        return self._log_joint(points).logsumexp(0) + constant
 
     def transform(self, uniforms: Tensor, normals: Tensor) -> Tensor:
         """`b x p` draws, from `b` uniforms and `b x (p + DEGREES_OF_FREEDOM)` standard normals."""

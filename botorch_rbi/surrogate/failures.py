@@ -13,16 +13,18 @@ the box. All shapes are quadrics, and so prediction is one matrix product.
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import betaln, expit, logit, logsumexp, ndtr, ndtri, softmax
+from scipy.special import betaln, expit, logit, logsumexp, ndtr, ndtri
 from torch import Tensor
 
+from botorch_rbi._utils.proposals import CrankNicolsonProposal
+from botorch_rbi._utils.smc import Population
 from botorch_rbi.problem.box import Box
 
 Array = NDArray[np.float64]
 
 NUM_SAMPLES = 64
 _MAX_REGIONS = 6
-_NUM_PARTICLES, _NUM_MOVES = 256, 10
+_NUM_PARTICLES = 256
 _NUM_ANCHORS, _ANCHOR_SD = 16, 0.2
 # A standard normal below this range makes a plane; in it, the inside of an ellipsoid; and above
 # it, the outside of one.
@@ -157,41 +159,23 @@ def _thresholds(shapes: Array, good: Array, bad: Array) -> tuple[Array, Array]:
         return ends, np.log(np.diff(ends, axis=1)) + _log_chance(np.arange(len(bad)), len(good))
 
 
-def _effective_size(log_weights: Array) -> float:
-    return 1 / (softmax(log_weights) ** 2).sum()
-
-
 def _sample_region(good: Array, bad: Array, rng: np.random.Generator) -> tuple[Array, float]:
     """Samples of one region that holds a failure, and the probability that there is one."""
 
-    def log_likelihood(latent: Array) -> Array:
-        return np.logaddexp.reduce(_thresholds(_shapes(latent), good, bad)[1], axis=1)
+    def likelihood(latent: Tensor) -> Tensor:
+        log_masses = _thresholds(_shapes(latent.numpy()), good, bad)[1]
+        fit = torch.from_numpy(np.logaddexp.reduce(log_masses, axis=1))
+        return torch.stack([torch.zeros_like(fit), fit], dim=-1)
 
-    latent, log_weights = _first_draws(bad, rng)
-    fit = np.concatenate([log_likelihood(part) for part in np.array_split(latent, 32)])
-    possible = np.isfinite(fit)
-    if not possible.any():
+    latent, log_weights = map(torch.from_numpy, _first_draws(bad, rng))
+    values = torch.cat([likelihood(part) for part in latent.tensor_split(32)])
+    generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
+    population = Population(latent, values, generator, CrankNicolsonProposal())
+    log_evidence = population.temper(likelihood, 0.0, log_weights, _NUM_PARTICLES)
+    if log_evidence == -np.inf:
         return np.zeros((NUM_SAMPLES, bad.shape[1])), 0.0
-    latent, fit, log_weights = latent[possible], fit[possible], log_weights[possible]
-    log_evidence, power = np.log(possible.mean()), 0.0
-    while power < 1:
-        step, least = 1 - power, min(_effective_size(log_weights), _NUM_PARTICLES) / 2
-        while _effective_size(log_weights + step * fit) < least:
-            step *= 0.7
-        power, log_weights = min(1.0, power + step + 1e-12), log_weights + step * fit
-        log_evidence += logsumexp(log_weights) - np.log(len(fit))
-        chosen = rng.choice(len(fit), _NUM_PARTICLES, p=softmax(log_weights))
-        latent, fit, log_weights = latent[chosen], fit[chosen], np.zeros(_NUM_PARTICLES)
-        for _ in range(_NUM_MOVES):
-            # Crank-Nicolson moves keep the prior, whichever coordinates move and however far.
-            moving = rng.random(latent.shape) < rng.uniform(0.1, 1, (_NUM_PARTICLES, 1))
-            reach = moving * 10 ** rng.uniform(-2, 0, (_NUM_PARTICLES, 1))
-            moved = np.sqrt(1 - reach**2) * latent + reach * rng.standard_normal(latent.shape)
-            moved_fit = log_likelihood(moved)
-            accept = power * (moved_fit - fit) > -rng.exponential(size=_NUM_PARTICLES)
-            latent[accept], fit[accept] = moved[accept], moved_fit[accept]
 
-    shapes = _shapes(latent[:NUM_SAMPLES])
+    shapes = _shapes(population.scores[:: _NUM_PARTICLES // NUM_SAMPLES].numpy())
     ends, log_masses = _thresholds(shapes, good, bad)
     interval = (log_masses + rng.gumbel(size=log_masses.shape)).argmax(axis=1)
     low, high = (ends[np.arange(NUM_SAMPLES), interval + side] for side in (0, 1))
