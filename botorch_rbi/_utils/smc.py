@@ -103,7 +103,7 @@ class Population:
                 return
 
     def resample(self, weights: Tensor, size: int | None = None) -> Tensor:
-        """Replace the particles by `size` drawn in proportion to `weights`; return their parents."""
+        """Go on with `size` particles drawn in proportion to `weights`. Returns the parents."""
         chosen = systematic_sample(weights, size or len(weights), self.random(torch.rand, 1))
         self.scores, self.values = self.scores[chosen], self.values[chosen]
         return chosen
