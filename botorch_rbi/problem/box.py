@@ -9,24 +9,50 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The range of one input.
+    """The range of one input, and the scale on which distances and volumes are measured.
 
     Attributes:
         levels: The sorted values of a discrete input.
         core: Centre and width of the bulk of a heavy-tailed input. Its tails are compressed by
             asinh on the way to the unit cube, where the bulk would otherwise shrink to a point.
+        pole: For a logarithmic scale, which measures log(value - pole). It is 0 in physical units.
     """
 
     lower: float
     upper: float
     levels: Tensor | None = None
     core: tuple[float, float] | None = None
+    pole: float | None = None
+
+    @property
+    def is_log(self) -> bool:
+        return self.pole is not None
 
     def rescaled(self, origin: float, width: float) -> "Axis":
         """The same axis for the variable (value - origin) / width."""
-        levels = None if self.levels is None else (self.levels - origin) / width
-        core = self.core and ((self.core[0] - origin) / width, self.core[1] / width)
-        return Axis((self.lower - origin) / width, (self.upper - origin) / width, levels, core)
+        return Axis(
+            (self.lower - origin) / width,
+            (self.upper - origin) / width,
+            None if self.levels is None else (self.levels - origin) / width,
+            self.core and ((self.core[0] - origin) / width, self.core[1] / width),
+            None if self.pole is None else (self.pole - origin) / width,
+        )
+
+    def to_scale(self, values: Tensor) -> Tensor:
+        if self.pole is not None:
+            # A stray point at or beyond the pole is far away, not undefined.
+            return ((values - self.pole) / (self.lower - self.pole)).clamp_min(1e-30).log()
+        return ((values - self.core[0]) / self.core[1]).asinh() if self.core else values
+
+    def from_scale(self, positions: Tensor) -> Tensor:
+        """The inverse of `to_scale`, or the nearest level of a discrete input."""
+        if self.levels is not None:
+            levels = self.levels.to(positions)
+            marks = self.to_scale(levels)
+            return levels[torch.bucketize(positions.contiguous(), (marks[1:] + marks[:-1]) / 2)]
+        if self.pole is not None:
+            return self.pole + (self.lower - self.pole) * positions.exp()
+        return self.core[0] + self.core[1] * positions.sinh() if self.core else positions
 
 
 class Box:
@@ -34,8 +60,9 @@ class Box:
 
     def __init__(self, axes: Iterable[Axis]) -> None:
         self.axes = tuple(axes)
-        self.bounds = torch.tensor([(a.lower, a.upper) for a in self.axes], dtype=torch.double).T
-        self._ends = self._compressed(self.bounds)
+        ends = [(axis.lower, axis.upper) for axis in self.axes]
+        self.bounds = torch.tensor(ends, dtype=torch.double).reshape(-1, 2).T
+        self._ends = self._to_scale(self.bounds)
 
     def __len__(self) -> int:
         return len(self.axes)
@@ -43,23 +70,18 @@ class Box:
     def to_unit(self, points: Tensor) -> Tensor:
         """Map `... x d` points, also those outside the box, smoothly to unit-cube coordinates."""
         lower, upper = self._ends.to(points)
-        return (self._compressed(points) - lower) / (upper - lower)
+        return (self._to_scale(points) - lower) / (upper - lower)
 
     def from_unit(self, unit: Tensor) -> Tensor:
-        """The feasible points for `... x d` coordinates in the unit cube.
+        """The points of the box for `... x d` coordinates in the unit cube.
 
         Discrete inputs go to the nearest level.
         """
+        if not self.axes:
+            return unit
         lower, upper = self._ends.to(unit)
-        columns = list(torch.lerp(lower, upper, unit).unbind(-1))
-        for j, axis in enumerate(self.axes):
-            if axis.core:
-                columns[j] = axis.core[0] + axis.core[1] * columns[j].sinh()
-            if axis.levels is not None:
-                levels = axis.levels.to(unit)
-                cuts = (levels[1:] + levels[:-1]) / 2
-                columns[j] = levels[torch.bucketize(columns[j].contiguous(), cuts)]
-        return torch.stack(columns, dim=-1).clamp(*self.bounds.to(unit))
+        columns = map(Axis.from_scale, self.axes, torch.lerp(lower, upper, unit).unbind(-1))
+        return torch.stack(list(columns), dim=-1).clamp(*self.bounds.to(unit))
 
     def from_uniform(self, uniform: Tensor) -> Tensor:
         """Like `from_unit`, but all levels of a discrete input are equally likely."""
@@ -71,11 +93,8 @@ class Box:
                 points[..., j] = axis.levels.to(uniform)[index]
         return points
 
-    def _compressed(self, points: Tensor) -> Tensor:
-        if not any(axis.core for axis in self.axes):
+    def _to_scale(self, points: Tensor) -> Tensor:
+        if not any(axis.core or axis.is_log for axis in self.axes):
             return points
-        columns = [
-            ((column - axis.core[0]) / axis.core[1]).asinh() if axis.core else column
-            for column, axis in zip(points.unbind(-1), self.axes, strict=True)
-        ]
-        return torch.stack(columns, dim=-1)
+        pairs = zip(self.axes, points.unbind(-1), strict=True)
+        return torch.stack([axis.to_scale(column) for axis, column in pairs], dim=-1)

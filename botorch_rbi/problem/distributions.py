@@ -28,6 +28,22 @@ _SCIPY_TWINS: dict[type, Callable[[Any], Any]] = {
     td.Weibull: lambda d: stats.weibull_min(float(d.concentration), scale=float(d.scale)),
 }
 
+_FAMILY_NAMES = {
+    "binom": "binomial",
+    "expon": "exponential",
+    "gumbel_l": "Gumbel for minima",
+    "gumbel_r": "Gumbel",
+    "lognorm": "lognormal",
+    "norm": "normal",
+    "Normal": "normal",
+    "poisson": "Poisson",
+    "randint": "uniform integers",
+    "t": "Student's t",
+    "triang": "triangular",
+    "truncnorm": "truncated normal",
+    "weibull_min": "Weibull",
+}
+
 
 class Marginal:
     """A scalar distribution whose methods take and return tensors, without gradients.
@@ -58,6 +74,14 @@ class Marginal:
             self.discrete = hasattr(getattr(law, "dist", law), "logpmf")
         if isinstance(law, _TorchLaw):
             self.discrete = law.distribution.support.is_discrete
+
+    @property
+    def family(self) -> str:
+        law = getattr(self._law, "distribution", getattr(self._law, "dist", self._law))
+        name = getattr(law, "name", type(law).__name__)
+        if name == "Distribution":
+            return "discrete" if self.discrete else "continuous"
+        return _FAMILY_NAMES.get(name, name)
 
     @cached_property
     def mean(self) -> float:

@@ -30,8 +30,12 @@ class _Scalar:
     def from_normal(self, z: Tensor) -> Tensor:
         return self.marginal.from_normal(z)[:, None]
 
-    def moments(self) -> list[tuple[float, float]]:
-        return [(self.marginal.mean, self.marginal.sd)]
+    def summaries(self) -> list[tuple[str, float, float]]:
+        return [(self.marginal.family, self.marginal.mean, self.marginal.sd)]
+
+    def signature(self) -> Tensor:
+        quantiles = self.marginal.from_normal(torch.linspace(-7, 7, 57))
+        return torch.cat([quantiles, self.marginal.cdf(quantiles)])
 
     def atoms(self) -> tuple[Tensor, Tensor] | None:
         if not self.marginal.discrete:
@@ -73,8 +77,11 @@ class _Table:
         index = (torch.special.ndtr(z) * len(self.rows)).long().clamp_max(len(self.rows) - 1)
         return self.rows[index]
 
-    def moments(self) -> list[tuple[float, float]]:
-        return list(zip(self.rows.mean(0).tolist(), self.rows.std(0).tolist(), strict=True))
+    def summaries(self) -> list[tuple[str, float, float]]:
+        return [(f"{len(c)} samples", float(c.mean()), float(c.std())) for c in self.rows.T]
+
+    def signature(self) -> Tensor:
+        return self.rows
 
     def atoms(self) -> tuple[Tensor, Tensor] | None:
         return self.rows, self.rows.new_full((len(self.rows),), 1 / len(self.rows))
@@ -158,9 +165,13 @@ class JointLaw:
         """The range of each input, out to `reach` standard deviations of its normal score."""
         return [axis for block in self._blocks for axis in block.axes(reach)]
 
-    def moments(self) -> list[tuple[float, float]]:
-        """The mean and standard deviation of each input."""
-        return [moments for block in self._blocks for moments in block.moments()]
+    def summaries(self) -> list[tuple[str, float, float]]:
+        """The family, mean and standard deviation of each input."""
+        return [summary for block in self._blocks for summary in block.summaries()]
+
+    def signature(self) -> list[Tensor]:
+        """Numbers that differ between any two laws that give different scenarios."""
+        return [self._mixing, *(block.signature() for block in self._blocks)]
 
     def _copula_factor(self, pairs: list[tuple[tuple[str, str], float]]) -> Tensor:
         position: dict[str, int] = {}

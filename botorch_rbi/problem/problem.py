@@ -1,7 +1,8 @@
-"""The statement of a reliability-based inversion problem."""
+"""The statement of a reliability problem."""
 
+import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from statistics import NormalDist
 from typing import Any
@@ -9,34 +10,43 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.arrays import check_share
-from botorch_rbi.problem.box import Axis, Box
+from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.problem.box import Box
+from botorch_rbi.problem.checks import check_names, flat_names, is_number
+from botorch_rbi.problem.constraints import Constraint, climb
+from botorch_rbi.problem.design import as_built_axis, design_axis, is_whole
 from botorch_rbi.problem.joint_law import JointLaw
-
-# τ = α counts as reliable, and rounding must not decide that tie.
-TIE_TOLERANCE = 1e-9
-# The least α or 1 - α. Tables cannot be importance sampled, so they resolve less.
-_LEAST_TAIL, _LEAST_TABLE_TAIL = 1e-9, 1e-3
+from botorch_rbi.problem.printing import aligned, design_values, requirements
+from botorch_rbi.problem.requirement import LEAST_TAIL, Group, output_groups, output_limits
 
 
 class Problem:
     """Find the designs x with P(the event holds at (x, S)) ≥ α.
 
+    With no design variable, the question is the probability itself.
+
     Args:
-        design: For each design variable its `(lower, upper)` bounds, or a `range` of integers.
-        uncertain: For each uncertain input a scipy or torch distribution. A tuple of names takes
-            a joint distribution, a table of samples, or a function from a count to such a table.
-        event: For each output its `(lower, upper)` limits, with None for no limit. All must hold.
-        alpha: The required reliability.
+        design: For each design variable `(lower, upper)`, `(lower, upper, "log")`, a `range` of
+            integers, or a set of values.
+        uncertain: For each uncertain input a scipy or torch distribution, or a number for a
+            constant. A tuple of names takes a joint distribution, a table of samples, or a function
+            from a count to such a table.
+        event: For each output its `(lower, upper)` limits, with None for no limit.
+        alpha: The required reliability of all limits together, or by output of each one.
         correlation: Correlations of a Gaussian copula, by pairs of names of uncertain inputs.
         scatter: For a design variable, the distribution of as-built minus nominal value.
             Simulator and surrogate see the as-built value only.
+        relative_scatter: The same in proportion: as built = nominal × (1 + draw).
+        constraints: Functions of nominal design variables by name. A design is allowed where all
+            are ≥ 0.
 
     Attributes:
         design_names: The columns of a design.
         input_names: The columns of a point: design variables, then uncertain inputs.
         output_names: The outputs, in the order of `event`.
+        constants: What the simulator gets besides a point.
         limits: `2 x outputs` lower and upper limits, infinite where there is none.
+        groups: The outputs that share an α. Without `alpha` it is a placeholder, 0.5.
         box: Where points are searched.
         design_box: Where the nominal designs lie.
         physical_bounds: For a `normalized` problem, the bounds of the original.
@@ -46,51 +56,72 @@ class Problem:
         >>> print(Problem({"area": (1, 4)}, {"load": stats.norm(5, 1)}, {"stress": (None, 3)}, 0.9))
         P(stress ≤ 3) ≥ 0.9
           design     area  1 to 4
-          uncertain  load  mean 5, sd 1
+          uncertain  load  normal, mean 5, sd 1
     """
 
-    alpha: float
+    alpha: Any
     design_names: tuple[str, ...]
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
     scenario_names: tuple[str, ...]
+    constants: dict[str, float]
     limits: Tensor
+    groups: tuple[Group, ...]
+    constraints: tuple[Constraint, ...]
     box: Box
     design_box: Box
     law: JointLaw
-    _scattered: list[int]
-    _integers: set[str]
-    _origin: Tensor
-    _width: Tensor
 
     def __init__(
         self,
-        design: Mapping[str, tuple[float, float] | range],
+        design: Mapping[str, Any],
         uncertain: Mapping[Any, Any],
         event: Mapping[str, tuple[float | None, float | None]],
-        alpha: float,
+        alpha: float | Mapping[str, float] | None = None,
         correlation: Mapping[tuple[str, str], float] | None = None,
         scatter: Mapping[str, Any] | None = None,
+        relative_scatter: Mapping[str, Any] | None = None,
+        constraints: Sequence[Callable[..., float]] | None = None,
     ) -> None:
-        correlation, scatter = correlation or {}, scatter or {}
-        _check_names(design, uncertain, event, correlation, scatter)
-        self.alpha = check_share(alpha, "alpha")
+        correlation, scatter, relative = correlation or {}, scatter or {}, relative_scatter or {}
+        check_names(
+            design=design,
+            uncertain=uncertain,
+            event=event,
+            correlation=correlation,
+            scatter=scatter,
+            relative_scatter=relative,
+        )
+        self.constants = _constants(uncertain)
+        uncertain = {key: law for key, law in uncertain.items() if key not in self.constants}
+        if not (uncertain or scatter or relative):
+            raise ValueError("`uncertain` must hold a distribution, unless a design has scatter.")
+        if alpha is None and design:
+            raise ValueError("`alpha` is needed where there are design variables.")
         self.design_names = tuple(design)
-        self.input_names = (*design, *_flat_names(uncertain))
+        self.input_names = (*design, *flat_names(uncertain))
         self.output_names = tuple(event)
-        self.limits = torch.tensor([_limits(*item) for item in event.items()], dtype=torch.double).T
-        self.design_box = Box(_design_axis(*item) for item in design.items())
-        self.law = JointLaw([*uncertain.items(), *scatter.items()], correlation)
-        self.physical_bounds: Tensor | None = None
-        self._check_resolution()
+        self.limits = torch.tensor([output_limits(*i) for i in event.items()], dtype=torch.double).T
+        self.design_box = Box(design_axis(*item) for item in design.items())
+        self.law = JointLaw([*uncertain.items(), *scatter.items(), *relative.items()], correlation)
+        self.groups = output_groups(0.5 if alpha is None else alpha, list(event), self.law.num_rows)
+        self.alpha = dict(alpha) if isinstance(alpha, Mapping) else alpha and float(alpha)
 
         # A scenario holds the uncertain inputs, then the deviations of the scattered designs.
-        self._scattered = [self.design_names.index(name) for name in scatter]
-        self._integers = {n for n in design if isinstance(design[n], range) and n not in scatter}
-        self.scenario_names = (*_flat_names(uncertain), *scatter)
+        self.scenario_names = (*flat_names(uncertain), *scatter, *relative)
+        self._added = [self.design_names.index(name) for name in scatter]
+        self._scaled = [self.design_names.index(name) for name in relative]
+        self._whole_designs = {name for name in design if is_whole(design[name])}
+        self._whole_inputs = self._whole_designs - {*scatter, *relative}
         self.box = self._search_box()
+
+        # `normalized` changes the units of designs and scenarios.
+        self.physical_bounds: Tensor | None = None
+        self._physical_designs = self.design_box
+        self._zero = torch.zeros(len(self._scaled), dtype=torch.double)
         self._origin = torch.zeros(len(self.scenario_names), dtype=torch.double)
         self._width = torch.ones_like(self._origin)
+        self._set_constraints(constraints or ())
 
     @property
     def bounds(self) -> Tensor:
@@ -99,13 +130,49 @@ class Problem:
 
     @property
     def tail(self) -> float:
-        """The smaller of α and 1 - α: the probability that scenarios must resolve."""
-        return min(self.alpha, 1 - self.alpha)
+        """The least α or 1 - α: the probability that scenarios must resolve."""
+        return min(group.tail for group in self.groups)
 
     @property
     def allowed_failure(self) -> float:
         """The most scenario weight that may violate the event at a reliable design."""
-        return (1 - self.alpha) + self.tail * TIE_TOLERANCE + 1e-15
+        if len(self.groups) > 1:
+            raise ValueError("With an `alpha` for each output, each of `groups` has its own.")
+        return self.groups[0].allowed_failure
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest that changes with any part of the statement, and not between processes."""
+        probes = self._probes(1024)
+        tensors = [self.limits, self.box.bounds, probes, *self.law.signature()]
+        tensors += [axis.levels for axis in self.design_box.axes if axis.levels is not None]
+        tensors += [constraint(probes) for constraint in self.constraints]
+        names = self.input_names, self.output_names, self.scenario_names, self._scaled
+        digest = hashlib.sha256(repr((names, self.constants, self.groups, not self.alpha)).encode())
+        for tensor in tensors:
+            digest.update(tensor.contiguous().numpy().tobytes())
+        return digest.hexdigest()[:32]
+
+    def slack(self, designs: Tensor) -> Tensor:
+        """The least value of any constraint at `... x dx` nominal designs."""
+        least = designs.new_full(designs.shape[:-1], math.inf)
+        if self.constraints and least.numel():
+            rows = self._in_physical_units(designs.reshape(-1, designs.shape[-1]))
+            for constraint in self.constraints:
+                least = least.minimum(constraint(rows).view_as(least))
+        return least
+
+    def allows(self, designs: Tensor) -> Tensor:
+        """Whether `... x dx` nominal designs satisfy the constraints."""
+        return self.slack(designs) >= 0
+
+    def allowed_designs(self, count: int, seed: int = 0) -> Tensor:
+        """`count x dx` designs, spread over the allowed region however small it is."""
+        box = self.design_box
+        unit = climb(lambda unit: self.slack(box.from_uniform(unit)), len(box), count, seed)
+        if unit is None and seed == 0:
+            raise ValueError("No design within the bounds was found that satisfies `constraints`.")
+        return self.allowed_designs(count) if unit is None else box.from_uniform(unit)
 
     def points(self, designs: Tensor, scenarios: Tensor) -> Tensor:
         """The `nx x ns x d` points of `nx x dx` designs under scenarios.
@@ -113,11 +180,14 @@ class Problem:
         `scenarios` is `ns x k`, or `nx x ns x k` if each design has its own.
         """
         shape = (len(designs), scenarios.shape[-2], -1)
-        num_uncertain = len(self.input_names) - len(self.design_names)
-        scenarios = scenarios.expand(shape)
-        points = torch.cat([designs[:, None].expand(shape), scenarios[..., :num_uncertain]], dim=-1)
-        if self._scattered:
-            points[..., self._scattered] += scenarios[..., num_uncertain:]
+        sizes = len(self.input_names) - len(self.design_names), len(self._added), len(self._scaled)
+        uncertain, added, shares = scenarios.expand(shape).split(sizes, dim=-1)
+        points = torch.cat([designs[:, None].expand(shape), uncertain], dim=-1)
+        if self._added:
+            points[..., self._added] += added
+        if self._scaled:
+            nominal = designs[:, None, self._scaled] - self._zero.to(designs)
+            points[..., self._scaled] += nominal * shares
         return points
 
     def scenarios(self, normals: Tensor) -> Tensor:
@@ -131,63 +201,86 @@ class Problem:
 
     def named(self, point: Tensor) -> dict[str, float | int]:
         """The simulator's keyword arguments for one point, or the values of one design."""
-        pairs = zip(self.input_names, point.tolist(), strict=False)
-        return {name: round(value) if name in self._integers else value for name, value in pairs}
+        if len(point) < len(self.input_names):
+            return self.named_design(point)
+        return _named(self.input_names, point, self._whole_inputs) | self.constants
+
+    def named_design(self, design: Tensor) -> dict[str, float | int]:
+        """The values of one nominal design, as a cost takes them."""
+        return _named(self.design_names, design, self._whole_designs)
 
     def normalized(self) -> "Problem":
         """The same problem with `bounds` mapped linearly to the unit cube."""
         lower, upper = self.box.bounds
-        width, num_designs = upper - lower, len(self.design_names)
+        width, dx = upper - lower, len(self.design_names)
         maps = list(zip(lower.tolist(), width.tolist(), strict=True))
         twin = copy(self)
         twin.box = Box(axis.rescaled(*maps[j]) for j, axis in enumerate(self.box.axes))
         twin.design_box = Box(a.rescaled(*maps[j]) for j, a in enumerate(self.design_box.axes))
-        shift = torch.cat([lower[num_designs:], lower.new_zeros(len(self._scattered))])
-        twin._origin = self._origin + self._width * shift
-        twin._width = self._width * torch.cat([width[num_designs:], width[self._scattered]])
-        twin._integers = set()
+        shift = torch.cat([lower[dx:], lower.new_zeros(len(self._added) + len(self._scaled))])
+        stretch = torch.cat([width[dx:], width[self._added], width.new_ones(len(self._scaled))])
+        twin._origin, twin._width = self._origin + self._width * shift, self._width * stretch
+        twin._zero = (self._zero - lower[self._scaled]) / width[self._scaled]
+        twin._whole_designs, twin._whole_inputs = set(), set()
         twin.physical_bounds = self.bounds if self.physical_bounds is None else self.physical_bounds
         return twin
 
     def __repr__(self) -> str:
-        event = " and ".join(map(_condition, self.output_names, *self.limits.tolist()))
-        rows = [
-            ("design", name, f"{a.lower:g} to {a.upper:g}" + ", stepwise" * (a.levels is not None))
-            for name, a in zip(self.design_names, self.design_box.axes, strict=True)
-        ]
-        for j, (mean, sd) in enumerate(self.law.moments()):
+        axes = zip(self.design_names, self.design_box.axes, strict=True)
+        rows = [("design", name, design_values(axis)) for name, axis in axes]
+        rows += [("allowed", "", str(constraint)) for constraint in self.constraints]
+        for j, (family, mean, sd) in enumerate(self.law.summaries()):
             name, origin, width = self.scenario_names[j], self._origin[j], self._width[j]
             kind = "scatter" if name in self.design_names else "uncertain"
-            rows.append((kind, name, f"mean {(mean - origin) / width:g}, sd {sd / width:g}"))
+            text = f"{family}, mean {(mean - origin) / width:g}, sd {sd / width:g}"
+            if j >= len(self.scenario_names) - len(self._scaled):
+                text = f"{family}, mean {100 * mean:g}%, sd {100 * sd:g}%"
+            rows.append((kind, name, text))
+        rows += [("constant", name, f"{value:g}") for name, value in self.constants.items()]
         rows += [("copula", ", ".join(pair), f"{rho:g}") for pair, rho in self.law.correlations]
-        pad = max(len(name) for _, name, _ in rows)
-        lines = [f"  {kind:<9}  {name:<{pad}}  {text}" for kind, name, text in rows]
-        return "\n".join([f"P({event}) ≥ {self.alpha:.12g}", *lines])
-
-    def _check_resolution(self) -> None:
-        rows = self.law.num_rows
-        least = max(1 / rows, _LEAST_TABLE_TAIL) if rows else _LEAST_TAIL
-        if self.tail < least * (1 - 1e-6):
-            source = f"a table of {rows} samples resolves" if rows else "the scenarios resolve"
-            raise ValueError(
-                f"`alpha` = {self.alpha:.12g} is too close to {round(self.alpha)}: "
-                f"{source} probabilities down to {least:g}."
-            )
+        return "\n".join([*requirements(self), *aligned(rows)])
 
     def _search_box(self) -> Box:
         # The scenarios that decide reliability lie about β standard deviations out.
-        reach = max(3.0, 1.0 - NormalDist().inv_cdf(self.tail))
-        ranges = self.law.axes(reach)
+        tail = self.tail if self.design_names else LEAST_TAIL
+        ranges = self.law.axes(reach=max(3.0, 1.0 - NormalDist().inv_cdf(tail)))
         for name, axis in zip(self.scenario_names, ranges, strict=True):
             if not 0 < axis.upper - axis.lower < math.inf:
                 raise ValueError(
                     f"The distribution of {name!r} must have a finite spread above zero. "
-                    "Give a constant to the simulator itself."
+                    "A constant is a plain number in `uncertain`."
                 )
-        axes, num_uncertain = list(self.design_box.axes), len(ranges) - len(self._scattered)
-        for j, deviation in zip(self._scattered, ranges[num_uncertain:], strict=True):
-            axes[j] = Axis(axes[j].lower + deviation.lower, axes[j].upper + deviation.upper)
-        return Box(axes + ranges[:num_uncertain])
+        axes, count = list(self.design_box.axes), len(self.input_names) - len(self.design_names)
+        for j, deviation in zip(self._added + self._scaled, ranges[count:], strict=True):
+            axes[j] = as_built_axis(self.design_names[j], axes[j], deviation, j in self._scaled)
+        return Box(axes + ranges[:count])
+
+    def _set_constraints(self, functions: Any) -> None:
+        if not isinstance(functions, list | tuple):
+            raise TypeError(f"`constraints` must be a list of functions, not {functions!r}.")
+        if functions and not self.design_names:
+            raise ValueError("`constraints` need design variables, and there is none.")
+        self.constraints = tuple(
+            Constraint(
+                f, f"`constraints[{i}]`", self.design_names, self._whole_designs, self._probes(256)
+            )
+            for i, f in enumerate(functions)
+        )
+        if self.constraints:
+            self.allowed_designs(1)
+
+    def _probes(self, count: int) -> Tensor:
+        return self._physical_designs.from_uniform(uniforms(count, len(self.design_names), seed=0))
+
+    def _in_physical_units(self, designs: Tensor) -> Tensor:
+        if self.physical_bounds is None:
+            return designs
+        lower, upper = self.physical_bounds[:, : len(self.design_names)].to(designs)
+        designs, box = torch.lerp(lower, upper, designs), self._physical_designs
+        # Rounding must not move a design off its level or bound, where a constraint may be 0.
+        unit = box.to_unit(designs)
+        nearest = box.from_unit(unit)
+        return torch.where((box.to_unit(nearest) - unit).abs() < 1e-12, nearest, designs)
 
 
 def check_problem(problem: Any) -> None:
@@ -196,67 +289,14 @@ def check_problem(problem: Any) -> None:
         raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
 
 
-def _flat_names(uncertain: Mapping[Any, Any]) -> list[Any]:
-    return [name for key in uncertain for name in (key if isinstance(key, tuple) else [key])]
+def _constants(uncertain: Mapping[Any, Any]) -> dict[str, float]:
+    constants = {k: v for k, v in uncertain.items() if isinstance(k, str) and is_number(v)}
+    for name, value in constants.items():
+        if not math.isfinite(value):
+            raise ValueError(f"The constant {name!r} in `uncertain` must be finite, not {value}.")
+    return {name: int(v) if is_whole({v}) else float(v) for name, v in constants.items()}
 
 
-def _check_names(design: Any, uncertain: Any, event: Any, correlation: Any, scatter: Any) -> None:
-    arguments = {"design": design, "uncertain": uncertain, "event": event, "scatter": scatter}
-    for argument, mapping in (arguments | {"correlation": correlation}).items():
-        if not isinstance(mapping, Mapping):
-            raise TypeError(
-                f"`{argument}` must be a mapping by name, not {type(mapping).__name__}."
-            )
-    seen = set()
-    for argument, names in [
-        ("design", design),
-        ("uncertain", _flat_names(uncertain)),
-        ("event", event),
-    ]:
-        if not names and not (argument == "uncertain" and scatter):
-            raise ValueError(f"`{argument}` must not be empty.")
-        for name in names:
-            if not (isinstance(name, str) and name):
-                raise TypeError(f"Names in `{argument}` must be non-empty strings, not {name!r}.")
-            if name in seen:
-                raise ValueError(f"The name {name!r} in `{argument}` is used twice.")
-            seen.add(name)
-    if unknown := [name for name in scatter if name not in design]:
-        raise ValueError(f"`scatter` names {unknown}, which are not design variables.")
-
-
-def _pair(values: Any, label: str) -> tuple[float, float]:
-    try:
-        lower, upper = values
-        lower = -math.inf if lower is None else float(lower)
-        upper = math.inf if upper is None else float(upper)
-    except (TypeError, ValueError):
-        raise ValueError(f"{label} must be a pair (lower, upper), not {values!r}.") from None
-    if not lower < upper:
-        raise ValueError(f"{label} must have lower < upper, not {values!r}.")
-    return lower, upper
-
-
-def _limits(name: str, limits: Any) -> tuple[float, float]:
-    lower, upper = _pair(limits, f"`event` of {name!r}")
-    if math.isinf(lower) and math.isinf(upper):
-        raise ValueError(f"`event` of {name!r} needs a lower or an upper limit.")
-    return lower, upper
-
-
-def _design_axis(name: str, bounds: Any) -> Axis:
-    if isinstance(bounds, range):
-        if not 2 <= len(bounds) <= 10**6:
-            raise ValueError(f"`design` of {name!r} must hold 2 to 1,000,000 integers: {bounds}.")
-        levels = torch.arange(bounds.start, bounds.stop, bounds.step).double().sort().values
-        return Axis(float(levels[0]), float(levels[-1]), levels)
-    lower, upper = _pair(bounds, f"`design` of {name!r}")
-    if math.isinf(upper - lower):
-        raise ValueError(f"`design` of {name!r} must have finite bounds, not {bounds!r}.")
-    return Axis(lower, upper)
-
-
-def _condition(name: str, lower: float, upper: float) -> str:
-    if math.isinf(upper):
-        return f"{name} ≥ {lower:g}"
-    return f"{name} ≤ {upper:g}" if math.isinf(lower) else f"{lower:g} ≤ {name} ≤ {upper:g}"
+def _named(names: Sequence[str], values: Tensor, whole: set[str]) -> dict[str, float | int]:
+    pairs = zip(names, values.tolist(), strict=False)
+    return {name: round(value) if name in whole else value for name, value in pairs}

@@ -24,7 +24,7 @@ VALID = {
 def test_a_problem_prints_as_what_it_means():
     lines = str(PROBLEMS["cantilever_two_limits"].problem).splitlines()
     assert lines[0] == "P(margin ≥ 0 and deflection ≤ 2.2535) ≥ 0.95"
-    assert "R  mean 40000, sd 2000" in lines[3]
+    assert "R  normal, mean 40000, sd 2000" in lines[3]
     assert str(PROBLEMS["cantilever_1e-6"].problem).startswith("P(margin ≥ 0) ≥ 0.999999\n")
 
 
@@ -92,7 +92,7 @@ def test_a_problem_survives_pickling():
         ({"alpha": 95}, "`alpha`"),
         ({"alpha": 1 - 1e-12}, "`alpha`"),
         ({"alpha": 0.99, "uncertain": {("a",): np.arange(50.0)}}, "table of 50"),
-        ({"design": {}}, "`design`"),
+        ({"alpha": None}, "`alpha`"),
         ({"design": [(0, 1)]}, "`design`"),
         ({"design": {"x": (1, 0)}}, "`design` of 'x'"),
         ({"design": {"x": (0, None)}}, "`design` of 'x'"),
