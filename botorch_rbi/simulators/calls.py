@@ -1,14 +1,17 @@
 """Calls of a simulator in flight: failures become outcomes, and accidents are retried."""
 
+import inspect
+import pickle
 import queue
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pickle import PicklingError
+from multiprocessing.reduction import ForkingPickler
 from subprocess import CalledProcessError
 from typing import Any, Self
 
@@ -26,6 +29,42 @@ Simulator = Callable[..., Any]
 # The pause before a retry doubles from the first of these to the second, in seconds.
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 300.0
 RETRIES = 5
+# What pickle raises for a function that it cannot send, or that a worker cannot find.
+_UNSENDABLE = (pickle.PickleError, AttributeError, TypeError, ImportError)
+
+
+def check_simulator(
+    simulator: Simulator,
+    input_names: Sequence[str],
+    output_names: Sequence[str] = (),
+    constants: Collection[str] = (),
+) -> None:
+    """Refuses a simulator that cannot take a point by name. It may leave out `constants`."""
+    if isinstance(simulator, Program):
+        simulator.check(input_names, output_names, constants)
+    if signature := _signature(simulator):
+        try:
+            signature.bind(**dict.fromkeys([*input_names, *names_taken(simulator, constants)]))
+        except TypeError as error:
+            raise TypeError(
+                f"`simulator` must take one point by the names {[*input_names, *constants]}: "
+                f"{error}."
+            ) from None
+
+
+def names_taken(function: Simulator, names: Collection[str]) -> list[str]:
+    """Those of `names` that `function` has arguments for."""
+    if (signature := _signature(function)) is None:
+        return list(names)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    return [name for name in names if takes_any or name in signature.parameters]
+
+
+def _signature(function: Simulator) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return None  # Compiled functions have none.
 
 
 def attempt(
@@ -34,7 +73,7 @@ def attempt(
     """Makes one call, on a worker. Only an accident or an interrupt comes out as an exception."""
     try:
         if isinstance(simulator, Program):
-            return outcome_of(simulator.call(inputs, name), output_names)
+            return outcome_of(simulator.call(inputs, name, output_names), output_names)
         return outcome_of(simulator(**inputs), output_names)
     except Accident:
         raise
@@ -45,6 +84,13 @@ def attempt(
         if _exit_code(error) == TEMPORARY_FAILURE:
             raise Accident(reason) from None
         return Outcome(failure=reason, traceback=traceback.format_exc())
+
+
+def _attempt_on_worker(_unique: str, simulator: Simulator | bytes, *arguments: Any) -> Outcome:
+    """`attempt`. Dask would answer a retry from its cache, but for the argument `_unique`."""
+    if isinstance(simulator, bytes):
+        return attempt(pickle.loads(simulator), *arguments)
+    return attempt(simulator, *arguments)
 
 
 @dataclass
@@ -73,6 +119,7 @@ class Calls:
             other call has tries left, since that call may hold the licence that it waits for.
         record: Called with a call's name and outcome the moment that it finishes, in any thread,
             even if nobody waits for it any longer. What it raises comes out of `next_finished`.
+        constants: Inputs that are the same in every call. A function gets those that it takes.
     """
 
     def __init__(
@@ -83,17 +130,20 @@ class Calls:
         workers: int | None = None,
         retries: int = RETRIES,
         record: Callable[[str, Outcome], None] | None = None,
+        constants: Mapping[str, float] | None = None,
     ) -> None:
         if not callable(simulator):
             raise TypeError(f"`simulator` must be a function or a Program, not {simulator!r}.")
         if executor is not None and not isinstance(executor, Executor):
             raise TypeError(
                 f"`executor` must be a concurrent.futures.Executor, not {executor!r}. "
-                "A Dask client gives one with `get_executor(pure=False)`."
+                "A Dask client gives one with `get_executor()`."
             )
         self.workers: int = workers or getattr(executor, "_max_workers", 1)
         self._simulator, self._output_names = simulator, tuple(output_names)
         self._executor = executor or _OwnExecutor(threaded=self.workers > 1)
+        constants = constants or {}
+        self._constants = {name: constants[name] for name in names_taken(simulator, constants)}
         self._retries, self._record = retries, record
         self._calls: dict[str, _Call] = {}
         self._reports: queue.SimpleQueue[Callable[[], tuple[str, Outcome] | None]]
@@ -114,7 +164,7 @@ class Calls:
 
     def submit(self, name: str, inputs: Mapping[str, float]) -> None:
         """Starts a call. A program keeps it in the folder `name`, and finds it there again."""
-        self._calls[name] = _Call(name, inputs)
+        self._calls[name] = _Call(name, {**inputs, **self._constants})
         self._start(self._calls[name])
 
     def next_finished(self) -> tuple[str, Outcome]:
@@ -138,12 +188,18 @@ class Calls:
 
     def _start(self, call: _Call) -> None:
         call.retry_at = None
-        arguments = (self._simulator, call.inputs, self._output_names, call.name)
+        simulator: Simulator | bytes = self._simulator
         try:
-            call.future = self._executor.submit(attempt, *arguments)
+            if isinstance(self._executor, ProcessPoolExecutor):
+                # A pool's worker dies of a function that it cannot import, unless we unpack it.
+                simulator = bytes(ForkingPickler.dumps(simulator))
+            arguments = (uuid.uuid4().hex, simulator, call.inputs, self._output_names, call.name)
+            call.future = self._executor.submit(_attempt_on_worker, *arguments)
         except BrokenExecutor as error:
             raise _dead_worker(call) from error
-        except RuntimeError as error:
+        except _UNSENDABLE as error:
+            raise _not_sent(error) from error
+        except Exception as error:
             raise SimulatorError(f"`executor` takes no more calls: {error}") from error
         call.future.add_done_callback(partial(self._report, call))
 
@@ -167,11 +223,8 @@ class Calls:
             raise error
         if isinstance(error, BrokenExecutor):
             raise _dead_worker(call) from error
-        if isinstance(error, PicklingError | AttributeError | TypeError | ImportError):
-            raise SimulatorError(
-                f"`simulator` could not be sent to a worker ({error}). "
-                "Define it at the top level of a module."
-            ) from error
+        if isinstance(error, _UNSENDABLE):
+            raise _not_sent(error) from error
         call.accidents += 1
         if all(other.accidents > self._retries for other in self._calls.values()):
             raise SimulatorError(
@@ -216,7 +269,15 @@ def _exit_code(error: BaseException) -> object:
 def _dead_worker(call: _Call) -> SimulatorError:
     return SimulatorError(
         f"A worker died, and the executor can no longer run the call {call.name} or any other. "
-        "Make a new executor."
+        "Make a new executor. If no call ever started, the script may lack the guard "
+        '`if __name__ == "__main__":`.'
+    )
+
+
+def _not_sent(error: BaseException) -> SimulatorError:
+    return SimulatorError(
+        f"`simulator` could not be sent to a worker ({error}). Define it at the top level of a "
+        "module that the workers can import, not in a notebook or under `if __name__ == ...`."
     )
 
 

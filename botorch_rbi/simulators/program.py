@@ -1,5 +1,6 @@
 """An external program as a simulator."""
 
+import hashlib
 import json
 import math
 import os
@@ -8,19 +9,21 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from botorch_rbi.simulators import supervisor
-from botorch_rbi.simulators.outcome import Accident
+from botorch_rbi.simulators.outcome import Accident, variance_name
+from botorch_rbi.simulators.printout import read_printout
 
 INPUTS_FILE = "inputs.json"
 MAX_TEMPLATE_BYTES = 100 * 2**20
 # Only the end of a log is searched for the result.
-_TAIL_BYTES = 2**20
+_RESULT_BYTES = 100 * 2**20
 
 
 class ProgramFailed(Exception):
@@ -32,8 +35,9 @@ class Program:
 
     An input `w` goes in through the placeholder `{w}` (or `{w:12.5e}`) in the command or the
     template, or through `inputs.json` in the call's folder. `{here}` stands for `directory`, and
-    `{python}` for the running interpreter. All other braces stay as they are. The result is a JSON
-    object or a number, at the end of what the program prints or of the file `output`.
+    `{python}` for the running interpreter. All other braces stay as they are. The outputs are read
+    by name from what the program prints, or from the file `output`: from `name = value` lines or a
+    JSON object. Where none is named, the text must end with the result.
 
     Args:
         command: The program and its arguments. The program, and a script that is its first
@@ -42,8 +46,11 @@ class Program:
             under its own name less a final `.template`.
         output: The file in the call's folder that holds the result, if it is not printed.
         timeout: Seconds after which the program and its children are ended, as a failure.
+            Time in Slurm's queue does not count.
         folder: Where the calls' folders are kept.
         directory: What relative paths start from; by default the current directory.
+        patterns: For outputs that are printed in another way, a regular expression whose one
+            group is the number. The last match counts.
 
     Examples:
         >>> beam = Program(["./beam", "--width", "{w}", "--load", "{V}"], timeout=3600)
@@ -58,6 +65,7 @@ class Program:
         timeout: float | None = None,
         folder: str | os.PathLike[str] = "calls",
         directory: str | os.PathLike[str] = ".",
+        patterns: Mapping[str, str | re.Pattern[str]] | None = None,
     ) -> None:
         if not (
             isinstance(command, list | tuple)
@@ -74,6 +82,7 @@ class Program:
         self.directory = Path(directory).absolute()
         self.folder = self.directory / Path(folder).expanduser()
         self.output = output
+        self.patterns = _compiled(patterns or {})
         self.timeout = None if timeout is None else float(timeout)
         self._templates = {} if template is None else _read_template(self.directory / template)
         self.command = self._anchored([os.fspath(word) for word in command])
@@ -85,11 +94,25 @@ class Program:
         """Runs the program once, and returns the number or the mapping that it reported."""
         return self.call(inputs, uuid.uuid4().hex[:12])
 
-    def check(self, input_names: Sequence[str]) -> None:
-        """Refuses a program that cannot be found, or that some of the inputs would not reach."""
-        executable = self._fill(self.command[0], dict.fromkeys(input_names, 1))
+    def check(
+        self,
+        input_names: Sequence[str],
+        output_names: Sequence[str] = (),
+        constants: Collection[str] = (),
+    ) -> None:
+        """Refuses a program that cannot be found, or that some of the inputs would not reach.
+
+        `constants` may have placeholders, and need none. If there are `output_names`, a pattern
+        under nearly such a name is taken for a slip.
+        """
+        samples = dict.fromkeys([*input_names, *constants], 1)
+        executable = self._fill(self.command[0], samples)
         if shutil.which(executable) is None:
             raise ValueError(f"`command` starts with {executable!r}, which is not an executable.")
+        unmatched = [name for name in output_names if name not in self.patterns]
+        for name in self.patterns.keys() - {*output_names, *map(variance_name, output_names)}:
+            if meant := get_close_matches(name, unmatched, cutoff=0.8):
+                raise ValueError(f"`patterns` names {name!r}, but the output is {meant[0]!r}.")
         text = "\n".join([*self.command, *self._templates.values()])
         used = {match["name"] for match in _placeholders(input_names).finditer(text)}
         unused = [name for name in input_names if name not in used]
@@ -99,12 +122,12 @@ class Program:
                 f"so the program would never see {unused}."
             )
         try:
-            self._fill(text, dict.fromkeys(input_names, 1))
+            self._fill(text, samples)
         except ValueError as error:
             raise ValueError(f"`command` or `template` has a bad placeholder: {error}") from None
 
-    def call(self, inputs: Mapping[str, float], name: str) -> Any:
-        """The result of the call `name`, which is run only if it has not been run before.
+    def call(self, inputs: Mapping[str, float], name: str, output_names: Sequence[str] = ()) -> Any:
+        """The result of the call `name`, which is run only if this program has not run it before.
 
         Raises:
             ProgramFailed: The program failed on these inputs.
@@ -120,15 +143,22 @@ class Program:
             "timeout": self.timeout,
         }
         try:
+            job["fingerprint"] = self._fingerprint(job)
             status = self._supervise(job, name)
         except OSError as error:
             raise Accident(f"the program could not be run: {error}") from None
         if status["problem"]:
-            last_words = _tail(folder / supervisor.STDERR).rpartition("\n")[2][-300:]
+            last_words = _tail(folder / supervisor.STDERR, 2**12).rpartition("\n")[2][-300:]
             kind = Accident if status["accident"] else ProgramFailed
             said = f": {last_words}" if last_words else ""
             raise kind(f"the program {status['problem']}{said} (see {folder})")
-        return _read_result(folder / (self.output or supervisor.STDOUT))
+        path = folder / (self.output or supervisor.STDOUT)
+        if not path.is_file():
+            raise ProgramFailed(f"the program did not write {path}")
+        try:
+            return read_printout(_tail(path, _RESULT_BYTES), output_names, self.patterns, inputs)
+        except ValueError as error:
+            raise ProgramFailed(f"{path} {error}") from None
 
     def stop(self, name: str) -> None:
         """Ends the call `name` if it is running, on any machine that shares the folder."""
@@ -152,9 +182,26 @@ class Program:
                     process.wait(3 * supervisor.GRACE)
                 raise
         if process.returncode:
+            supervisor.end_orphans(self.folder / name, process.pid)
             last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
             raise OSError(last_line or "its supervisor was killed")
         return supervisor.read_status(self.folder / name)
+
+    def _fingerprint(self, job: dict[str, Any]) -> str:
+        """Changes with the command, the template, and the user's own program or script.
+
+        It survives a move of `directory`, and another interpreter.
+        """
+        digest = hashlib.sha256()
+        for text in [*job["command"], *job["files"].values()]:
+            portable = text.replace(sys.executable, "").replace(str(self.directory), "")
+            digest.update(json.dumps(portable).encode())
+        for index in _program_and_script(job["command"]):
+            word = job["command"][index]
+            if word != sys.executable and os.path.isabs(word) and os.path.isfile(word):
+                with suppress(PermissionError), open(word, "rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
 
     def _fill(self, text: str, inputs: Mapping[str, float]) -> str:
         values = {"here": str(self.directory), "python": sys.executable, **inputs}
@@ -165,12 +212,32 @@ class Program:
     def _anchored(self, command: list[str]) -> list[str]:
         """`command` with its program and script made absolute, since it runs in another folder."""
         own_files = {INPUTS_FILE, self.output, *self._templates}
-        script = next((i for i, word in enumerate(command) if i and word[:1] != "-"), 0)
-        for index in {0, script}:
+        for index in _program_and_script(command):
             path = self.directory / command[index]
             if os.path.normpath(command[index]) not in own_files and os.path.isfile(path):
                 command[index] = str(path)
         return command
+
+
+def _program_and_script(command: Sequence[str]) -> list[int]:
+    return [0, *[i for i, word in enumerate(command) if i and word[:1] != "-"][:1]]
+
+
+def _compiled(patterns: Any) -> dict[str, re.Pattern[str]]:
+    if not isinstance(patterns, Mapping):
+        raise ValueError(f"`patterns` must map outputs to regular expressions, not {patterns!r}.")
+    compiled = {}
+    for name, pattern in patterns.items():
+        try:
+            compiled[name] = re.compile(pattern, re.MULTILINE if isinstance(pattern, str) else 0)
+        except (re.error, TypeError) as error:
+            raise ValueError(f"`patterns` of {name!r} is no regular expression: {error}.") from None
+        if compiled[name].groups != 1:
+            raise ValueError(
+                f"`patterns` of {name!r} must have one group, around the number, "
+                rf"as in '{name} is (\S+)'."
+            )
+    return compiled
 
 
 def _placeholders(names: Sequence[str]) -> re.Pattern[str]:
@@ -184,25 +251,12 @@ def _read_template(path: Path) -> dict[str, str]:
         raise ValueError(f"`template` names {path}, which is not a file.")
     if path.stat().st_size > MAX_TEMPLATE_BYTES:
         raise ValueError(f"`template` is larger than the limit of {MAX_TEMPLATE_BYTES >> 20} MB.")
-    # Bytes that are not UTF-8, in comments say, reach the program as they were.
-    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    # Line ends, and bytes that are not UTF-8, reach the program as they were.
+    text = path.read_bytes().decode("utf-8-sig", errors="surrogateescape")
     return {path.name.removesuffix(".template"): text}
 
 
-def _tail(path: Path) -> str:
+def _tail(path: Path, size: int) -> str:
     with open(path, "rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        file.seek(max(0, path.stat().st_size - size))
         return file.read().decode("utf-8-sig", errors="replace").strip()
-
-
-def _read_result(path: Path) -> Any:
-    if not path.is_file():
-        raise ProgramFailed(f"the program did not write {path}")
-    text = _tail(path)
-    last_line = text.rpartition("\n")[2]
-    with suppress(ValueError):
-        return float(re.sub("[dD]", "e", last_line))  # Fortran writes 1.5D+03.
-    for start in reversed(list(re.finditer(r"^[ \t]*[{\[]", text, re.MULTILINE))[-1000:]):
-        with suppress(ValueError):
-            return json.loads(text[start.start() :])
-    raise ProgramFailed(f"{path} must end with a number or a JSON object, not {last_line[-80:]!r}")

@@ -1,12 +1,14 @@
+import multiprocessing
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
 from botorch_rbi.simulators import calls as module
-from botorch_rbi.simulators.calls import Calls
+from botorch_rbi.simulators.calls import Calls, check_simulator
 from botorch_rbi.simulators.outcome import Accident, SimulatorError
 
 
@@ -107,3 +109,25 @@ def test_a_pool_sets_the_number_of_workers():
 def test_a_simulator_that_cannot_be_pickled_is_not_mistaken_for_a_failure():
     with ProcessPoolExecutor(1) as pool, pytest.raises(SimulatorError, match="could not be sent"):
         finish_all(Calls(lambda x: x, ["y"], pool), [1])
+
+
+def test_a_function_that_spawned_workers_cannot_import_is_named_as_the_cause(monkeypatch):
+    notebook = types.ModuleType("notebook_of_this_test")
+    exec("def simulator(x): return x", vars(notebook))
+    monkeypatch.setitem(sys.modules, notebook.__name__, notebook)
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        pytest.raises(SimulatorError, match=r"notebook_of_this_test.*workers can import"),
+    ):
+        finish_all(Calls(notebook.simulator, ["y"], pool), [1])
+
+
+@pytest.mark.parametrize(
+    ("simulator", "y"), [(lambda x: x, 2), (lambda x, g: x * g, 6), (lambda **k: len(k), 3)]
+)
+def test_a_function_gets_the_constants_that_it_takes(simulator, y):
+    constants = {"g": 3.0, "h": 4.0}
+    check_simulator(simulator, ["x"], ["y"], constants)
+    assert finish_all(Calls(simulator, ["y"], constants=constants), [2])["2"].outputs == {"y": y}
+    with pytest.raises(TypeError, match="`simulator` must take"):
+        check_simulator(lambda x, k: x, ["x"], ["y"], constants)

@@ -39,7 +39,7 @@ def test_a_template_is_filled_in_and_its_other_braces_stay(tmp_path):
     (tmp_path / "deck.json.template").write_bytes(text)
     script(tmp_path, "echo 1", template="deck.json.template").call({"x": 1.5}, "first")
     filled = (tmp_path / "calls/first/deck.json").read_bytes()
-    assert filled == b'{"a": 1.5, "b":   1.50, "c": "${x} {y}"}\n# \xb0C\n'
+    assert filled == b'{"a": 1.5, "b":   1.50, "c": "${x} {y}"}\r\n# \xb0C\r\n'
 
 
 def test_a_program_without_placeholders_reads_the_inputs_file(tmp_path):
@@ -153,3 +153,76 @@ def test_a_call_outlives_its_driver_and_is_collected_without_a_second_run(tmp_pa
 def test_a_program_that_cannot_work_is_refused_before_any_call(tmp_path, options, cause):
     with pytest.raises(ValueError, match=cause):
         Program(**options, directory=tmp_path).check(["x", "y"])
+
+
+@pytest.mark.parametrize(
+    ("patterns", "cause"),
+    [({"gain": "(a"}, "no regular"), ({"gain": "a"}, "one group"), ({"gains": "(a)"}, "is 'gain'")],
+)
+def test_a_bad_pattern_is_refused_before_any_call(patterns, cause):
+    with pytest.raises(ValueError, match=cause):
+        Program(["echo"], patterns=patterns).check(["x"], ["gain"])
+
+
+def test_a_constant_may_have_a_placeholder_and_needs_none():
+    Program(["echo", "{x}", "{g:.2f}"]).check(["x"], constants=["g", "unused"])
+    with pytest.raises(ValueError, match="bad placeholder"):
+        Program(["echo", "{x}", "{g:wide}"]).check(["x"], constants=["g"])
+
+
+def test_a_changed_command_script_or_template_is_run_anew(tmp_path):
+    (tmp_path / "deck").write_text("4")
+    assert script(tmp_path, "echo $1", "1").call({}, "a") == 1
+    assert script(tmp_path, "echo $1", "2").call({}, "a") == 2
+    assert script(tmp_path, "echo 3", "2").call({}, "a") == 3
+    assert script(tmp_path, "cat deck", template="deck").call({}, "a") == 4
+    (tmp_path / "deck").write_text("5")
+    assert script(tmp_path, "cat deck", template="deck").call({}, "a") == 5
+
+
+def test_a_call_is_collected_after_its_directory_has_moved(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    pid = script(first, "echo $$").call({}, "a")
+    assert script(first.rename(tmp_path / "second"), "echo $$").call({}, "a") == pid
+
+
+def test_a_timeout_does_not_stand_once_it_is_raised(tmp_path):
+    with pytest.raises(ProgramFailed, match="timeout"):
+        script(tmp_path, "sleep 0.4; echo 1", timeout=0.05).call({}, "a")
+    assert script(tmp_path, "sleep 0.4; echo 1", timeout=30).call({}, "a") == 1
+
+
+@pytest.mark.parametrize("dead", [["supervisor"], ["driver", "supervisor"], ["driver"]])
+def test_a_call_never_runs_beside_what_is_left_of_an_earlier_one(tmp_path, dead):
+    first = "sleep 60 & echo $PPID $$ $! > ../ids.part; mv ../ids.part ../ids; wait"
+    body = f"if [ -e ../ids ]; then echo 7; else {first}; fi"
+    program, ids = script(tmp_path, body), tmp_path / "calls/ids"
+    code = f"import pickle; pickle.loads({pickle.dumps(program)!r}).call(dict(), 'a')"
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as driver:
+        wait_for(lambda: ids.exists() and (tmp_path / "calls/a/start.json").exists())
+        supervisor, *orphans = ids.read_text().split()
+        for name in dead:
+            psutil.Process({"driver": driver.pid, "supervisor": int(supervisor)}[name]).kill()
+    if "supervisor" not in dead:
+        program = script(tmp_path, body, "--changed")
+    assert program.call({}, "a") == 7
+    assert all(map(is_gone, orphans))
+
+
+def test_an_error_of_slurm_is_an_accident(tmp_path):
+    with pytest.raises(Accident, match="Unable to allocate"):
+        script(tmp_path, "echo Unable to allocate >&2; exit ${SLURM_EXIT_ERROR:-1}")()
+
+
+@pytest.mark.parametrize(
+    ("waits", "starts"),
+    [
+        ("job 12 queued and waiting for resources", "job 12 has been allocated resources"),
+        ("Job 12 step creation temporarily disabled, retrying", "Step created for job 12"),
+    ],
+)
+def test_only_the_time_after_slurms_queue_counts_for_the_timeout(tmp_path, waits, starts):
+    body = f"echo srun: {waits} >&2; sleep 1; echo srun: {starts} >&2; sleep $1; echo 1"
+    assert script(tmp_path, body, "0", timeout=0.7)() == 1
+    with pytest.raises(ProgramFailed, match="timeout"):
+        script(tmp_path, body, "60", timeout=0.7)()

@@ -1,10 +1,13 @@
 import os
+import threading
+import time
 
 import dask
 import pytest
 from distributed import Client, LocalCluster
 
 from botorch_rbi import Study
+from botorch_rbi.simulators.outcome import Accident, SimulatorError
 
 
 @pytest.fixture
@@ -41,3 +44,25 @@ def test_a_study_runs_on_a_dask_cluster_that_loses_a_worker(problem, client, tmp
     assert os.path.exists(flag)
     assert [row.state for row in study.rows] == ["done"] * 10
     assert os.getpid() not in {row.outputs["pid"] for row in study.rows}
+
+
+def test_the_default_executor_really_retries_and_a_closed_client_is_explained(
+    problem, client, tmp_path
+):
+    flag = str(tmp_path / "tried")
+
+    def simulator(x, s):
+        if not os.path.exists(flag):
+            os.mkdir(flag)
+            raise Accident("no licence")
+        return x - s
+
+    executor = client.get_executor()
+    study = Study(problem).run(simulator, 1, executor, retries=1, progress=False)
+    assert len(study.X) == 1
+
+    threading.Timer(0.5, client.close).start()
+    for _ in ("closed during a call", "closed before"):
+        with pytest.raises(SimulatorError, match="takes no more calls"):
+            study.run(lambda x, s: time.sleep(2), 2, executor, progress=False)
+    assert [row.state for row in study.rows] == ["done", "pending"]
