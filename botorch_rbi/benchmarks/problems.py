@@ -1,7 +1,8 @@
 """Inversion problems with known answers, by name in `PROBLEMS`.
 
 `branin`, `double_camel` and `hartmann4` are those of arXiv:2211.01008. `ridges`, `kink`, `rough`,
-`decades` and `ten_inputs` are made to suit the default surrogate badly.
+`decades` and `ten_inputs` are made to suit the default surrogate badly. `waves`, `ishigami` and
+`misfit` have detail that looks like noise until it is resolved.
 """
 
 import math
@@ -177,6 +178,25 @@ def _ten_inputs(*u: Tensor) -> Tensor:
     )
 
 
+def _waves(*u: Tensor) -> Tensor:
+    return -(5 * torch.stack(u).sum(0)).cos()
+
+
+def _ishigami(x1: Tensor, x2: Tensor, s: Tensor) -> Tensor:
+    return x1.sin() * (1 + 0.1 * s**4) + 7 * x2.sin() ** 2
+
+
+def _misfit(x1: Tensor, x2: Tensor, x3: Tensor, x4: Tensor, s: Tensor) -> Tensor:
+    """The mean gap between a buried source's signal and its readings at nine stations."""
+    stations = torch.linspace(-2, 2, 9, dtype=torch.double)
+
+    def signal(place: Any, depth: Any, radius: Any, pressure: Any) -> Tensor:
+        return 4 * radius**3 * pressure * depth / (depth**2 + (stations - place) ** 2) ** 1.5
+
+    source = (value[..., None] for value in (x1, x2, x3, x4 * s))
+    return (signal(*source) - signal(0.2, 1.5, 0.45, 0.5)).abs().mean(-1)
+
+
 def _numbered(prefix: str, count: int, value: Any) -> dict[str, Any]:
     return {f"{prefix}{i + 1}": value for i in range(count)}
 
@@ -244,4 +264,20 @@ PROBLEMS: dict[str, KnownProblem] = {
         _generic(2, 2, stats.norm(), (None, 10), 0.95, (-1, 1.5)), _decades, 80
     ),
     "ten_inputs": KnownProblem(_generic(4, 6, stats.norm(), (-0.15, None), 0.9), _ten_inputs, 80),
+    "waves": KnownProblem(_generic(2, 2, stats.uniform(), (-0.8, None), 0.9), _waves, 54),
+    "ishigami": KnownProblem(
+        _generic(2, 1, stats.uniform(-math.pi, 2 * math.pi), (4.5, None), 0.9, (-math.pi, math.pi)),
+        _ishigami,
+        48,
+    ),
+    "misfit": KnownProblem(
+        Problem(
+            {"x1": (-1, 1), "x2": (1, 3), "x3": (0.05, 1), "x4": (-1, 1)},
+            {"s": stats.uniform(0.85, 0.3)},
+            {"f": (None, 0.025)},
+            0.5,
+        ),
+        _misfit,
+        60,
+    ),
 }
