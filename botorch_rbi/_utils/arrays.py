@@ -10,12 +10,13 @@ from torch import Tensor
 
 
 def as_tensor(values: Any, argument: str) -> Tensor:
-    """`values` in double precision. A tensor stays on its device."""
+    """`values` in double precision. A tensor stays on its device, and a masked value is NaN."""
     if isinstance(values, Tensor):
         if values.is_complex():
             raise ValueError(f"`{argument}` must hold real numbers.")
         return values.double()
     try:
+        values = _unmasked(values)
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         return torch.from_numpy(np.asarray(values, dtype=float).copy())
@@ -26,11 +27,13 @@ def as_tensor(values: Any, argument: str) -> Tensor:
 def as_rows(values: Any, names: Sequence[str], argument: str, finite: bool = True) -> Tensor:
     """`values` as an `n x len(names)` tensor.
 
-    Data frames, mappings and lists of mappings are matched by name. A flat array is a column if
-    there is one name, and otherwise one row. With `finite`, NaN and infinity are refused.
+    Whatever has names is matched by name: data frames, mappings, named tuples, structured arrays,
+    and lists of such rows. A flat array is a column if there is one name, and otherwise one row.
+    With `finite`, NaN and infinity are refused.
     """
-    if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
-        rows = torch.cat([_named_columns(row, names, argument) for row in values])
+    values = by_name(values)
+    if isinstance(values, list) and any(isinstance(row, Mapping) for row in values):
+        rows = torch.cat([as_rows(row, names, argument, finite=False) for row in values])
     elif hasattr(values, "columns") or (hasattr(values, "keys") and _is_keyed(values, names)):
         rows = _named_columns(values, names, argument)
     else:
@@ -51,6 +54,15 @@ def as_rows(values: Any, names: Sequence[str], argument: str, finite: bool = Tru
     return rows
 
 
+def by_name(values: Any) -> Any:
+    """`values`, with a named tuple, a structured array or each named row of a list as a mapping."""
+    values = _record(values)
+    if not isinstance(values, list | tuple):
+        return values
+    # In a list, a pandas series with labels is a row.
+    return [dict(row.items()) if _has_labels(row) else _record(row) for row in values]
+
+
 def check_count(value: Any, argument: str, least: int = 1) -> int:
     """`value`, which must be a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
@@ -63,6 +75,25 @@ def check_share(value: Any, argument: str) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise ValueError(f"`{argument}` must lie strictly between 0 and 1, not {value!r}.")
     return float(value)
+
+
+def _record(values: Any) -> Any:
+    if hasattr(values, "_asdict"):
+        return values._asdict()
+    fields = getattr(getattr(values, "dtype", None), "names", None)
+    return {name: values[name] for name in fields} if fields else values
+
+
+def _has_labels(row: Any) -> bool:
+    return hasattr(row, "items") and any(isinstance(label, str) for label, _ in row.items())
+
+
+def _unmasked(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [_unmasked(value) for value in values]
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    return values
 
 
 def _is_keyed(values: Any, names: Sequence[str]) -> bool:

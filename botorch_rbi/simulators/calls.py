@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -34,37 +34,21 @@ _UNSENDABLE = (pickle.PickleError, AttributeError, TypeError, ImportError)
 
 
 def check_simulator(
-    simulator: Simulator,
-    input_names: Sequence[str],
-    output_names: Sequence[str] = (),
-    constants: Collection[str] = (),
+    simulator: Simulator, argument_names: Sequence[str], output_names: Sequence[str] = ()
 ) -> None:
-    """Refuses a simulator that cannot take a point by name. It may leave out `constants`."""
+    """Refuses a simulator that some of its arguments, inputs or constants, would not reach."""
     if isinstance(simulator, Program):
-        simulator.check(input_names, output_names, constants)
-    if signature := _signature(simulator):
-        try:
-            signature.bind(**dict.fromkeys([*input_names, *names_taken(simulator, constants)]))
-        except TypeError as error:
-            raise TypeError(
-                f"`simulator` must take one point by the names {[*input_names, *constants]}: "
-                f"{error}."
-            ) from None
-
-
-def names_taken(function: Simulator, names: Collection[str]) -> list[str]:
-    """Those of `names` that `function` has arguments for."""
-    if (signature := _signature(function)) is None:
-        return list(names)
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-    return [name for name in names if takes_any or name in signature.parameters]
-
-
-def _signature(function: Simulator) -> inspect.Signature | None:
+        simulator.check(argument_names, output_names)
     try:
-        return inspect.signature(function, follow_wrapped=False)
+        signature = inspect.signature(simulator, follow_wrapped=False)
     except (TypeError, ValueError):
-        return None  # Compiled functions have none.
+        return  # Compiled functions have none.
+    try:
+        signature.bind(**dict.fromkeys(argument_names))
+    except TypeError as error:
+        raise TypeError(
+            f"`simulator` must take one point by the names {list(argument_names)}: {error}."
+        ) from None
 
 
 def attempt(
@@ -119,7 +103,6 @@ class Calls:
             other call has tries left, since that call may hold the licence that it waits for.
         record: Called with a call's name and outcome the moment that it finishes, in any thread,
             even if nobody waits for it any longer. What it raises comes out of `next_finished`.
-        constants: Inputs that are the same in every call. A function gets those that it takes.
     """
 
     def __init__(
@@ -130,7 +113,6 @@ class Calls:
         workers: int | None = None,
         retries: int = RETRIES,
         record: Callable[[str, Outcome], None] | None = None,
-        constants: Mapping[str, float] | None = None,
     ) -> None:
         if not callable(simulator):
             raise TypeError(f"`simulator` must be a function or a Program, not {simulator!r}.")
@@ -142,8 +124,6 @@ class Calls:
         self.workers: int = workers or getattr(executor, "_max_workers", 1)
         self._simulator, self._output_names = simulator, tuple(output_names)
         self._executor = executor or _OwnExecutor(threaded=self.workers > 1)
-        constants = constants or {}
-        self._constants = {name: constants[name] for name in names_taken(simulator, constants)}
         self._retries, self._record = retries, record
         self._calls: dict[str, _Call] = {}
         self._reports: queue.SimpleQueue[Callable[[], tuple[str, Outcome] | None]]
@@ -164,7 +144,7 @@ class Calls:
 
     def submit(self, name: str, inputs: Mapping[str, float]) -> None:
         """Starts a call. A program keeps it in the folder `name`, and finds it there again."""
-        self._calls[name] = _Call(name, {**inputs, **self._constants})
+        self._calls[name] = _Call(name, inputs)
         self._start(self._calls[name])
 
     def next_finished(self) -> tuple[str, Outcome]:

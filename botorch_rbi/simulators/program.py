@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -94,18 +94,12 @@ class Program:
         """Runs the program once, and returns the number or the mapping that it reported."""
         return self.call(inputs, uuid.uuid4().hex[:12])
 
-    def check(
-        self,
-        input_names: Sequence[str],
-        output_names: Sequence[str] = (),
-        constants: Collection[str] = (),
-    ) -> None:
+    def check(self, input_names: Sequence[str], output_names: Sequence[str] = ()) -> None:
         """Refuses a program that cannot be found, or that some of the inputs would not reach.
 
-        `constants` may have placeholders, and need none. If there are `output_names`, a pattern
-        under nearly such a name is taken for a slip.
+        Constants count as inputs. A pattern under nearly the name of an output is taken for a slip.
         """
-        samples = dict.fromkeys([*input_names, *constants], 1)
+        samples = dict.fromkeys(input_names, 1)
         executable = self._fill(self.command[0], samples)
         if shutil.which(executable) is None:
             raise ValueError(f"`command` starts with {executable!r}, which is not an executable.")

@@ -6,6 +6,7 @@ open only during a transaction. Values are JSON, keyed by the user's names.
 """
 
 import json
+import math
 import os
 import sqlite3
 import threading
@@ -14,12 +15,13 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from botorch_rbi.simulators.outcome import Outcome
 from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS
-from botorch_rbi.study.rows import Row
+from botorch_rbi.study.rows import Row, select
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"bRBI")
@@ -56,6 +58,7 @@ class Store:
         path: The file, which is made if there is none; None keeps everything in memory.
         input_names: Must be those that the file was made with, in any order.
         output_names: The outputs that a row needs to count as done. The file must know them.
+        constants: Stored with each row. Rows that hold other values are "inapplicable".
     """
 
     def __init__(
@@ -63,11 +66,13 @@ class Store:
         path: str | os.PathLike[str] | None,
         input_names: Sequence[str],
         output_names: Sequence[str],
+        constants: Mapping[str, float] | None = None,
     ) -> None:
         if len(input_names) > MAX_INPUTS:
             raise ValueError(f"{len(input_names)} inputs are past the limit of {MAX_INPUTS}.")
         self.path = None if path is None else Path(path).expanduser().absolute()
         self.input_names, self.output_names = list(input_names), list(output_names)
+        self.constants = dict(constants or {})
         self._active: sqlite3.Connection | None = None
         self._memory = self._new_memory() if path is None else None
         if self.path is not None:
@@ -76,7 +81,10 @@ class Store:
             is_new = _is_empty(database)
         if is_new:
             self._create()
+        self._first_constants: dict[str, float] = self.get("constants") or {}
         self._check_names()
+        if self.constants.keys() - {*self.get("inputs"), *self._first_constants}:
+            self._adopt_constants()
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
@@ -104,7 +112,8 @@ class Store:
         where = "WHERE state = 'pending'" if pending_only else ""
         with self.transaction(write=False) as database:
             records = database.execute(f"SELECT * FROM rows {where} ORDER BY id").fetchall()
-        return [self._row(*record) for record in records]
+        rows = [self._row(*record) for record in records]
+        return select(rows, "pending") if pending_only else rows
 
     def room(self) -> int:
         """How many more rows the study can hold."""
@@ -120,7 +129,7 @@ class Store:
             return (
                 database.execute(
                     "INSERT INTO rows (state, inputs, origin, created) VALUES ('pending', ?, ?, ?)",
-                    (_json(inputs), origin, _now()),
+                    (self._arguments(inputs), origin, _now()),
                 ).lastrowid
                 or 0
             )
@@ -136,7 +145,7 @@ class Store:
             database.execute(
                 "UPDATE rows SET state = ?, inputs = ?, outputs = ?, reason = ?, finished = ?, "
                 "driver = NULL WHERE id = ?",
-                (state, _json(inputs), _json(outcome.outputs), reason, _now(), id),
+                (state, self._arguments(inputs), _json(outcome.outputs), reason, _now(), id),
             )
 
     def retract(self, ids: Sequence[int], reason: str) -> None:
@@ -190,7 +199,7 @@ class Store:
             return
         assert self.path is not None
         # With `mode=rw`, a file that has vanished is an error and not a new, empty study.
-        address = f"{self.path.as_uri()}?mode=rw"
+        address = f"{sqlite_address(self.path)}?mode=rw"
         file = sqlite3.connect(address, timeout=_LOCK_SECONDS, isolation_level=None, uri=True)
         with closing(file):
             file.execute("PRAGMA synchronous = EXTRA")
@@ -205,10 +214,24 @@ class Store:
                 self.set("inputs", self.input_names)
                 self.set("outputs", self.output_names)
 
+    def _adopt_constants(self) -> None:
+        """Rows from before a constant was stated were run with the value that it first gets."""
+        with self.transaction():
+            self._first_constants = self.constants | (self.get("constants") or {})
+            self.set("constants", self._first_constants)
+
+    def _arguments(self, inputs: Mapping[str, float]) -> str:
+        return _json({**self.constants, **inputs})
+
     def _check_names(self) -> None:
-        stored = self.get("inputs")
-        new = [name for name in self.input_names if name not in stored]
-        gone = [name for name in stored if name not in self.input_names]
+        with self.transaction(write=False) as database:
+            held = [json.loads(text) for (text,) in database.execute("SELECT inputs FROM rows")]
+        stored, first = self.get("inputs"), self._first_constants
+        # A constant that never varied may go back into the simulator.
+        varied = [n for n in first if any(inputs.get(n, first[n]) != first[n] for inputs in held)]
+        new = [name for name in self.input_names if name not in {*stored, *first}]
+        stated = {*self.input_names, *self.constants}
+        gone = [name for name in dict.fromkeys([*stored, *varied]) if name not in stated]
         if new or gone:
             raise ValueError(
                 f"The study {self.path} has other inputs: only the problem has {new}, "
@@ -228,7 +251,20 @@ class Store:
             state, reason = "done", ""
         elif state == "done":
             state, reason = "incomplete", "an output that the event uses was not recorded"
-        return Row(id, state, json.loads(inputs), values, reason, *rest)
+        held = self._first_constants | json.loads(inputs)
+        point = {name: held[name] for name in self.input_names} | self.constants
+        for name, value in self.constants.items():
+            if not math.isclose(held.get(name, value), value, rel_tol=1e-12):
+                point[name] = held[name]
+                if state != "retracted":
+                    state, reason = "inapplicable", f"{name} is {held[name]} here, not {value}"
+        return Row(id, state, point, values, reason, *rest)
+
+
+def sqlite_address(path: PurePath) -> str:
+    """An absolute path as SQLite's URI, which must name no host, as that of a UNC path would."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), safe='/:')}"
 
 
 def _claim_file(path: Path) -> None:

@@ -1,6 +1,5 @@
 """A sequential experiment that learns the reliable set of a problem."""
 
-import inspect
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -11,18 +10,17 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi._utils.arrays import as_rows, check_count, check_share
+from botorch_rbi._utils.arrays import check_count, check_share
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.problem.problem import Problem, check_problem
-from botorch_rbi.simulators.calls import RETRIES, Simulator
-from botorch_rbi.simulators.program import Program
+from botorch_rbi.simulators.calls import RETRIES, Simulator, check_simulator
 from botorch_rbi.study.driver import Driver
 from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
 from botorch_rbi.study.planner import Planner, SurrogateFit, table
 from botorch_rbi.study.rows import Row, select, tally
 from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import STRATEGIES, Strategy, built_in
-from botorch_rbi.study.told import answered, told_outcomes
+from botorch_rbi.study.told import tell
 
 
 class Study:
@@ -64,7 +62,7 @@ class Study:
             raise TypeError(f"`storage` must be the path of a file, not {storage!r}.")
         if seed is not None:
             seed = check_count(seed, "seed", least=0)
-        self._store = Store(storage, problem.input_names, problem.output_names)
+        self._store = Store(storage, problem.input_names, problem.output_names, problem.constants)
         stored_seed = self._store.get("seed")
         if seed is None:
             seed = stored_seed or 0
@@ -135,22 +133,12 @@ class Study:
 
         Args:
             X: `n x d` points. One that matches a pending point, up to rounding, answers it.
+                Points far outside the box get a warning, or are refused if off by a factor of 100.
             Y: `n` or `n x outputs` values. NaN, infinity or None records a failure. Further named
                 outputs are kept for an event that may use them later.
             Yvar: The variances of the noise on `Y`, in its shape or as one number; NaN if unknown.
         """
-        points = as_rows(X, self.problem.input_names, "X").detach().cpu()
-        if len(points) > self._store.room() + len(self.X_pending):
-            raise ValueError(f"`X` would take the study past its limit of {MAX_POINTS} points.")
-        outcomes = told_outcomes(Y, Yvar, len(points), self.problem)
-        with self._store.transaction():
-            pending = self._store.rows(pending_only=True)
-            pairs = answered(points, self._planner.points(pending, "pending"), self.problem)
-            for index, (point, outcome) in enumerate(zip(points.tolist(), outcomes, strict=True)):
-                inputs = dict(zip(self.problem.input_names, point, strict=True))
-                self._store.finish(
-                    pending[pairs[index]].id if index in pairs else None, inputs, outcome
-                )
+        tell(self._store, self.problem, X, Y, Yvar)
 
     def retract(self, ids: int | Sequence[int], reason: str = "") -> None:
         """Sets aside wrong or abandoned rows, which then count for nothing but stay on record.
@@ -183,7 +171,7 @@ class Study:
                 or a mapping of outputs.
             budget: The total: the initial design, told points and failures count.
             executor: Where calls run: a thread or process pool, or Dask's
-                `client.get_executor(pure=False)`.
+                `client.get_executor()`.
             workers: How many calls to keep in flight; by default the size of a thread or process
                 pool, and otherwise 1. Without an executor, they run in threads.
             tolerance: Stop early once the estimate expects to misclassify no more than this share
@@ -202,7 +190,8 @@ class Study:
             raise ValueError(f"`workers` = {workers} is past the limit of {MAX_WORKERS}.")
         if tolerance is not None:
             check_share(tolerance, "tolerance")
-        _check_simulator(simulator, self.problem.input_names)
+        arguments = [*self.problem.input_names, *self.problem.constants]
+        check_simulator(simulator, arguments, self.problem.output_names)
         Driver(self._planner, simulator, budget, executor, workers, tolerance, retries).run(
             progress
         )
@@ -213,18 +202,3 @@ def check_study(study: Any) -> None:
     """Refuses anything but a `Study`."""
     if not isinstance(study, Study):
         raise TypeError(f"`study` must be a Study, not {type(study).__name__}.")
-
-
-def _check_simulator(simulator: Simulator, input_names: Sequence[str]) -> None:
-    if isinstance(simulator, Program):
-        simulator.check(input_names)
-    try:
-        signature = inspect.signature(simulator, follow_wrapped=False)
-    except (TypeError, ValueError):
-        return  # Compiled functions have none.
-    try:
-        signature.bind(**dict.fromkeys(input_names))
-    except TypeError as error:
-        raise TypeError(
-            f"`simulator` must take one point by the names {list(input_names)}: {error}."
-        ) from None

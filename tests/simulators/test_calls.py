@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 from botorch_rbi.simulators import calls as module
-from botorch_rbi.simulators.calls import Calls, check_simulator
+from botorch_rbi.simulators.calls import Calls
 from botorch_rbi.simulators.outcome import Accident, SimulatorError
 
 
@@ -120,14 +120,3 @@ def test_a_function_that_spawned_workers_cannot_import_is_named_as_the_cause(mon
         pytest.raises(SimulatorError, match=r"notebook_of_this_test.*workers can import"),
     ):
         finish_all(Calls(notebook.simulator, ["y"], pool), [1])
-
-
-@pytest.mark.parametrize(
-    ("simulator", "y"), [(lambda x: x, 2), (lambda x, g: x * g, 6), (lambda **k: len(k), 3)]
-)
-def test_a_function_gets_the_constants_that_it_takes(simulator, y):
-    constants = {"g": 3.0, "h": 4.0}
-    check_simulator(simulator, ["x"], ["y"], constants)
-    assert finish_all(Calls(simulator, ["y"], constants=constants), [2])["2"].outputs == {"y": y}
-    with pytest.raises(TypeError, match="`simulator` must take"):
-        check_simulator(lambda x, k: x, ["x"], ["y"], constants)

@@ -164,12 +164,6 @@ def test_a_bad_pattern_is_refused_before_any_call(patterns, cause):
         Program(["echo"], patterns=patterns).check(["x"], ["gain"])
 
 
-def test_a_constant_may_have_a_placeholder_and_needs_none():
-    Program(["echo", "{x}", "{g:.2f}"]).check(["x"], constants=["g", "unused"])
-    with pytest.raises(ValueError, match="bad placeholder"):
-        Program(["echo", "{x}", "{g:wide}"]).check(["x"], constants=["g"])
-
-
 def test_a_changed_command_script_or_template_is_run_anew(tmp_path):
     (tmp_path / "deck").write_text("4")
     assert script(tmp_path, "echo $1", "1").call({}, "a") == 1

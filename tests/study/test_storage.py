@@ -2,13 +2,14 @@ import copy
 import sqlite3
 from contextlib import closing
 from multiprocessing import get_context
+from pathlib import PureWindowsPath
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from botorch_rbi.simulators.outcome import Outcome
-from botorch_rbi.study.storage import StorageError, Store
+from botorch_rbi.study.storage import StorageError, Store, sqlite_address
 
 
 def tell(store, x, **outputs):
@@ -117,3 +118,11 @@ def test_a_copy_of_a_store_in_memory_is_independent():
     twin = copy.deepcopy(store)
     tell(twin, 2.0, y=2.0)
     assert (len(store.rows()), len(twin.rows())) == (1, 2)
+
+
+def test_a_unc_path_gives_sqlite_no_host(tmp_path):
+    assert sqlite_address(PureWindowsPath(r"\\nas\runs\a b.db")) == "file:////nas/runs/a%20b.db"
+    assert sqlite_address(PureWindowsPath(r"C:\runs\a.db")) == "file:///C:/runs/a.db"
+    # POSIX too allows a path to start with two slashes.
+    Store(f"/{tmp_path}/µ?#%.db", ["x"], ["y"]).add({"x": 1}, "told")
+    assert len(Store(tmp_path / "µ?#%.db", ["x"], ["y"]).rows()) == 1
