@@ -33,6 +33,11 @@ def imported_names(path):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def home(name):
+    is_export = name in botorch_rbi.__all__
+    return getattr(botorch_rbi, name).__module__.split(".")[1] if is_export else name
+
+
 @pytest.fixture(scope="module")
 def imports():
     """For each module or subpackage of the top level, the others that it imports."""
@@ -40,7 +45,7 @@ def imports():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         own = {n.split(".")[1] for n in imported_names(path) if n.startswith("botorch_rbi.")}
-        homes = {botorch_rbi._HOMES.get(name, name).split(".")[0] for name in own}
+        homes = {home(name) for name in own}
         graph.setdefault(part, set()).update(homes - {part})
     return graph
 

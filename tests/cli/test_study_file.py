@@ -79,19 +79,32 @@ def test_integers_scatter_and_several_limits(toml):
     ("old", "new", "key"),
     [
         ("alpha = 0.9", "", "`alpha` is missing"),
-        ("0.9", "95", "`alpha` must be above 0 and below 1"),
+        ("0.9", "95", "`alpha` must be below 1, not 95"),
         ("0.9", "0,9", "alpha = 0,9"),
         ("0.9", "true", "`alpha`"),
         ("0.9", "0.99999999999999", "`alpha`"),
         ("[design]", "[desing]", "`desing` is not a known key; perhaps `design`"),
-        ("[0.0, 2.0]", "[2.0, 0.0]", "`design.x`"),
+        ("[0.0, 2.0]", "[2.0, 0.0]", "`design.x.upper` must be above `lower`"),
         ("[0.0, 2.0]", '[0, "2"]', "`design.x`"),
-        ("[0.0, 2.0]", "[0, inf]", "`design.x`"),
+        ("[0.0, 2.0]", "[0, inf]", "`design.x.upper`"),
         ("[0.0, 2.0]", "{ lower = 0.5, upper = 3, integer = true }", "`design.x.lower`"),
-        ("x = [0.0, 2.0]", "", "`design` must not be empty"),
+        ("[0.0, 2.0]", '[0, 2, "log"]', "`design.x` is logarithmic"),
+        ("[0.0, 2.0]", "[1, 2, 3]", "{ values = [...] }"),
+        ("[0.0, 2.0]", "{ values = [1, '2'] }", "`design.x.values` has an item"),
+        ("[0.0, 2.0]", "{ lower = 1, upper = 5, step = 2 }", "`design.x.integer` is missing"),
+        ("0.9", "0.9\nbeta = 2", "`beta` and `alpha`"),
+        ("0.9", "{ z = 0.9 }", "`alpha.z` is not a known key"),
+        ("0.9", "{ y = 90 }", "`alpha.y` must be below 1"),
+        ("alpha = 0.9", "beta = 38", "`beta` must be below"),
+        ("0.9", "0.9\nconstraints = ['x >= 3']", "satisfies `constraints`"),
+        ("0.9", "0.9\nconstraints = ['x >= load']", "'load' is not a design variable"),
+        ("0.9", "0.9\ncost = 'x +'", "`cost` cannot be read"),
+        ("", "constraints = ['x >= 1']", "`constraints` goes above the first [table]"),
+        ("", "[scatter.x]\ndistribution = 'normal'\nmean = 1\nsd = '1%'", "`scatter.x.mean`"),
         ("x =", "ID =", "`design.ID`"),
         ("load =", "x =", "`uncertain.x`"),
-        (NORMAL, "1000", "`uncertain.load` must be a table"),
+        (NORMAL, "'1000'", "`uncertain.load` must be a table"),
+        (NORMAL, "1000", "`uncertain` needs a distribution"),
         ("normal", "norml", "`uncertain.load.distribution`"),
         ("normal", "scipy.stats.describe", "`uncertain.load.distribution`"),
         ("normal", "scipy.stats.gamma", "`uncertain.load` does not suit"),
@@ -127,3 +140,37 @@ def test_a_mistake_gets_one_line_that_names_the_key(toml, command, old, new, key
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
     assert key in result.err
     assert list(toml.parent.iterdir()) == [toml]
+
+
+def test_scales_catalogues_percentages_constants_and_a_beta_for_each_output(toml):
+    toml.write_text("""
+        beta = { sag = 1.5, use = 3.8 }
+        constraints = ["R >= 100 * bar^2 / g"]
+        cost = "bar^2 + log10(R)"
+        design.R = [1e3, 1e5, "log"]
+        design.C = { lower = 1, upper = 100, log = true }
+        design.bar = { values = [16, 8, 10] }
+        uncertain.load = { distribution = "gumbel", mean = 60, sd = "15%" }
+        uncertain.g = 10
+        scatter.R = { distribution = "normal", sd = "1%" }
+        scatter.C = { distribution = "uniform", lower = "-5 %", upper = "5%" }
+        event = { sag = { upper = 2 }, use = { upper = 1 } }
+    """)
+    file = StudyFile(toml)
+    problem = file.problem()
+    assert [group.alpha for group in problem.groups] == pytest.approx([0.9331928, 0.99992765])
+    assert problem.design_box.from_uniform(torch.full((3,), 0.5)).tolist() == pytest.approx(
+        [1e4, 10, 10]
+    )
+    assert problem.allows(torch.tensor([[1e3, 1, 10], [1e3, 1, 16]])).tolist() == [True, False]
+    points = problem.points(torch.tensor([[2e3, 10, 8]]), scenarios(toml))[0]
+    assert points.std(0).tolist() == pytest.approx([20, 1 / 12**0.5, 0, 9], rel=2e-3)
+    assert list(problem.input_names) == file.input_names == ["R", "C", "bar", "load"]
+    assert problem.constants == file.constants == {"g": 10}
+    assert file.cost()(R=1e3, C=1, bar=8) == 67
+    assert file.ranges() == {"R": (1e3, 1e5), "C": (1, 100), "bar": (8, 16), "load": (33, 87)}
+
+
+def test_a_file_without_designs_needs_no_alpha(toml):
+    file = StudyFile(edit(toml, "alpha = 0.9\n\n[design]\nx = [0.0, 2.0]", ""))
+    assert (file.problem().design_names, file.problem().alpha, file.cost()) == ((), None, None)

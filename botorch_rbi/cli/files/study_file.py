@@ -1,18 +1,20 @@
 """The TOML file that describes a study: its problem, its program and how to run it."""
 
 import argparse
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
-from botorch_rbi.cli.files.laws import Law, read_joint, read_marginal
-from botorch_rbi.cli.files.section import Section
+from botorch_rbi.cli.files.expressions import Formula, Inequality
+from botorch_rbi.cli.files.laws import Law, Range
+from botorch_rbi.cli.files.schema import Schema
+from botorch_rbi.cli.files.section import Mistake, check_keys
 from botorch_rbi.simulators.program import Program
-from botorch_rbi.study.limits import MAX_INPUTS, MAX_POINTS, MAX_WORKERS
+from botorch_rbi.study.limits import MAX_INPUTS
 from botorch_rbi.study.rows import Row
 from botorch_rbi.study.storage import Store
-from botorch_rbi.study.strategies import STRATEGIES
 
 if TYPE_CHECKING:
     from botorch_rbi.problem.problem import Problem
@@ -20,13 +22,6 @@ if TYPE_CHECKING:
 
 # The columns that CSV files have besides inputs and outputs.
 BOOKKEEPING = ("id", "state", "reason")
-_SETTINGS: dict[str, tuple[type, float, float]] = {
-    "budget": (int, 1, MAX_POINTS),
-    "workers": (int, 1, MAX_WORKERS),
-    "tolerance": (float, 0, 1),
-    "retries": (int, 0, math.inf),
-    "seed": (int, 0, math.inf),
-}
 
 
 def add_command(
@@ -51,155 +46,145 @@ class StudyFile:
     """A checked TOML file. Only `problem` and `study` import torch.
 
     Attributes:
+        constants: The plain numbers among the uncertain inputs.
         storage: The study's SQLite file.
         run_options: The keyword arguments of `Study.run` that the file gives.
     """
 
     def __init__(self, path: Path) -> None:
-        self._root = root = Section.read(path)
-        root.allow(
-            "alpha", "design", "uncertain", "correlation", "scatter", "event", "program", "study"
-        )
-        self._alpha = root.between("alpha", float, 0, 1)
-        design, event = root.section("design"), root.section("event")
-        scatter = root.section("scatter", required=False)
-        uncertain = root.section("uncertain", required=not scatter.values)
-        self._design = {name: _bounds(design, name) for name in design}
-        self._event = {name: _limits(event.section(name)) for name in event}
-        scatter.allow(*design)
-        self._scatter = {name: read_marginal(scatter.section(name)) for name in scatter}
-        self._uncertain: dict[Any, Law] = {}
-        named = [(name, design, name) for name in design]
-        for key in uncertain:
-            names = self._read_uncertain(uncertain.section(key))
-            named += [(name, uncertain, key) for name in names]
-        self.input_names = [name for name, _, _ in named]
-        self.design_names, self.output_names = list(design), list(event)
-        for section in (design, event, scatter if scatter.values else uncertain):
-            if not section.values:
-                raise section.error(None, "must not be empty")
-        if len(named) > MAX_INPUTS:
-            raise uncertain.error(None, f"and `design` are past the limit of {MAX_INPUTS} inputs")
-        _check_names([*named, *((name, event, name) for name in event)])
-        self._correlation = self._read_correlation(root.section("correlation", required=False))
-        self._read_settings(root.section("study", required=False))
-        self._program = _program_arguments(root.section("program")) if "program" in root else None
+        self._path, self._file = path, (file := Schema.read(path))
+        self._laws = {key: law for key, law in file.uncertain.items() if isinstance(law, Law)}
+        self.constants = {key: v for key, v in file.uncertain.items() if not isinstance(v, Law)}
+        self.design_names, self.output_names = list(file.design), list(file.event)
+        self.input_names = [*file.design, *(name for k in self._laws for name in self._names(k))]
+        with self._blaming():
+            self._check_names()
+            self._alpha = self._required_reliability()
+        arguments = self.design_names, self.constants
+        with self._blaming("constraints"):
+            self._constraints = [Inequality(text, *arguments) for text in file.constraints]
+        with self._blaming("cost"):
+            if file.cost and not file.design:
+                raise ValueError("needs design variables")
+            self._cost = Formula(file.cost, *arguments) if file.cost else None
+        settings = {"budget", "workers", "tolerance", "retries"}
+        self.run_options = file.study.model_dump(include=settings, exclude_none=True)
+        self.storage = path.parent / Path(file.study.storage or f"{path.stem}.db").expanduser()
 
     def rows(self) -> list[Row]:
         """The stored rows. A study that has not begun has none, and no file is made for it."""
         return self.store().rows() if self.storage.exists() else []
 
     def store(self) -> Store:
-        return Store(self.storage, self.input_names, self.output_names)
+        return Store(self.storage, self.input_names, self.output_names, self.constants)
+
+    def cost(self) -> Callable[..., float] | None:
+        """The file's `cost`, as a function of the design variables by name."""
+        return self._cost
+
+    def ranges(self) -> dict[str, Range]:
+        """The bounds of each design variable, and roughly those of most uncertain inputs."""
+        ends = {n: v[:2] if isinstance(v, tuple) else v for n, v in self._file.design.items()}
+        ranges = {name: (min(values), max(values)) for name, values in ends.items()}
+        for key, law in self._laws.items():
+            with self._blaming(f"uncertain.{key}"):
+                ranges |= zip(self._names(key), law.ranges(), strict=False)
+        return ranges
 
     def problem(self) -> "Problem":
         from botorch_rbi.problem.problem import Problem
 
-        uncertain = {key: law() for key, law in self._uncertain.items()}
-        scatter = {name: law() for name, law in self._scatter.items()}
-        try:
+        file, uncertain = self._file, dict[Any, Any](self.constants)
+        for key, law in self._laws.items():
+            with self._blaming(f"uncertain.{key}"):
+                uncertain[self._names(key) if getattr(law, "names", None) else key] = law.build()
+        scatter: dict[bool, dict[str, Any]] = {False: {}, True: {}}
+        for name, law in file.scatter.items():
+            with self._blaming(f"scatter.{name}"):
+                scatter[law.is_relative][name] = law.build()
+        with self._blaming():
             return Problem(
-                self._design, uncertain, self._event, self._alpha, self._correlation, scatter
+                file.design,
+                uncertain,
+                {name: (limits.lower, limits.upper) for name, limits in file.event.items()},
+                self._alpha,
+                {(a, b): rho for a, row in file.correlation.items() for b, rho in row.items()},
+                scatter=scatter[False],
+                relative_scatter=scatter[True],
+                constraints=self._constraints,
             )
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{self._root.path}: {error}") from None
 
     def study(self) -> "Study":
         """Opens the study, and makes its file if there is none."""
         from botorch_rbi.study.study import Study
 
-        return Study(self.problem(), self._strategy, storage=self.storage, seed=self._seed)
+        settings = self._file.study
+        return Study(self.problem(), settings.strategy, storage=self.storage, seed=settings.seed)
 
     def program(self) -> Program:
-        if self._program is None:
-            raise self._root.error("program", "is missing; without one, use `ask` and `tell`")
+        with self._blaming("program"):
+            if self._file.program is None:
+                raise ValueError("is missing; without one, use `ask` and `tell`")
+        arguments = self._file.program.model_dump(exclude_none=True)
+        arguments.setdefault("folder", f"{self._path.stem}-calls")
         try:
-            program = Program(**self._program)
-            program.check(self.input_names)
+            program = Program(**arguments, directory=self._path.parent)
+            program.check([*self.input_names, *self.constants], self.output_names)
         except ValueError as error:
-            raise ValueError(f"{self._root.path}: in `program`, {error}") from None
+            raise ValueError(f"{self._path}: in `program`, {error}") from None
         return program
 
-    def _read_uncertain(self, section: Section) -> tuple[str, ...]:
-        name = section.keys[-1]
-        if "names" in section or "samples" in section:
-            names = tuple(section.list_of("names", str)) if "names" in section else (name,)
-            self._uncertain[names] = read_joint(section, names)
-            return names
-        self._uncertain[name] = read_marginal(section)
-        return (name,)
+    @contextmanager
+    def _blaming(self, key: str | None = None) -> Iterator[None]:
+        """Puts the file's name, and `key`, in front of errors."""
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            if key and isinstance(error, Mistake):
+                error = Mistake(f"{key}.{error.key}", error.cause)
+            elif key:
+                error = Mistake(key, str(error))
+            raise ValueError(f"{self._path}: {error}") from None
 
-    def _read_correlation(self, section: Section) -> dict[tuple[str, str], float]:
-        names = [*self.input_names[len(self._design) :], *self._scatter]
-        section.allow(*names)
-        pairs: dict[tuple[str, str], float] = {}
-        for first in section:
-            partners = section.section(first)
-            partners.allow(*(name for name in names if name != first))
-            pairs |= {(first, name): partners.between(name, float, -1, 1) for name in partners}
-        return pairs
+    def _names(self, key: str) -> tuple[str, ...]:
+        return tuple(getattr(self._file.uncertain[key], "names", None) or [key])
 
-    def _read_settings(self, section: Section) -> None:
-        section.allow("storage", "strategy", *_SETTINGS)
-        options = {
-            key: section.between(key, *_SETTINGS[key]) for key in _SETTINGS if key in section
-        }
-        self._seed, self.run_options = options.pop("seed", None), options
-        self._strategy = section.get("strategy", str) if "strategy" in section else "rbi"
-        if self._strategy not in STRATEGIES:
-            raise section.error("strategy", f"must be one of {', '.join(STRATEGIES)}")
-        name = section.get("storage", str) if "storage" in section else f"{section.path.stem}.db"
-        self.storage = section.path.parent / Path(name).expanduser()
+    def _check_names(self) -> None:
+        file, seen = self._file, set()
+        if not (self._laws or file.scatter):
+            raise Mistake("uncertain", "needs a distribution, unless there is `scatter`")
+        if len(self.input_names) > MAX_INPUTS:
+            raise Mistake("uncertain", f"and `design` are past the limit of {MAX_INPUTS} inputs")
+        for name, key in [
+            *((name, f"design.{name}") for name in file.design),
+            *((name, f"uncertain.{k}") for k in file.uncertain for name in self._names(k)),
+            *((name, f"event.{name}") for name in file.event),
+        ]:
+            if name.lower() in BOOKKEEPING:
+                raise Mistake(key, f"cannot be called {name!r}: CSV files need that column")
+            if not name or name != name.strip() or not name.isprintable():
+                raise Mistake(key, "needs a name without outer spaces or control characters")
+            if name in seen:
+                raise Mistake(key, f"uses the name {name!r} a second time")
+            seen.add(name)
+        check_keys(file.scatter, file.design, "scatter.")
+        random = [*self.input_names[len(file.design) :], *file.scatter]
+        check_keys(file.correlation, random, "correlation.")
+        for first, partners in file.correlation.items():
+            check_keys(partners, (n for n in random if n != first), f"correlation.{first}.")
 
-
-def _check_names(named: list[tuple[str, Section, str]]) -> None:
-    seen = set()
-    for name, section, key in named:
-        if name.lower() in BOOKKEEPING:
-            raise section.error(key, f"cannot be called {name!r}: CSV files need that column")
-        if not name or name != name.strip() or not name.isprintable():
-            raise section.error(key, "needs a name without outer spaces or control characters")
-        if name in seen:
-            raise section.error(key, f"uses the name {name!r} a second time")
-        seen.add(name)
-
-
-def _bounds(design: Section, name: str) -> tuple[float, float] | range:
-    if not isinstance(design.values[name], dict):
-        lower, upper = design.list_of(name, float, 2)
-        if lower >= upper:
-            raise design.error(name, f"must be [lower, upper], not {[lower, upper]}")
-        return lower, upper
-    section = design.section(name)
-    section.allow("lower", "upper", "integer", "step")
-    if not isinstance(integer := section.values.get("integer", False), bool):
-        raise section.error("integer", "must be true or false")
-    if integer:
-        step = section.between("step", int, 1) if "step" in section else 1
-        lower = section.get("lower", int)
-        return range(lower, section.between("upper", int, lower + step, lower + 10**6) + 1, step)
-    if "step" in section:
-        raise section.error("step", "needs `integer = true`")
-    return section.get("lower", float), section.between("upper", float, section.get("lower", float))
-
-
-def _limits(section: Section) -> tuple[float | None, float | None]:
-    section.allow("lower", "upper")
-    if not section.values:
-        raise section.error(None, "needs `lower`, `upper` or both")
-    lower = section.get("lower", float) if "lower" in section else None
-    floor = -math.inf if lower is None else lower
-    return lower, section.between("upper", float, floor) if "upper" in section else None
-
-
-def _program_arguments(section: Section) -> dict[str, Any]:
-    section.allow("command", "template", "output", "timeout", "folder")
-    arguments = {k: section.get(k, str) for k in ("template", "output", "folder") if k in section}
-    if "timeout" in section:
-        arguments["timeout"] = section.between("timeout", float, 0)
-    return {
-        "command": section.list_of("command", str),
-        "directory": section.path.parent,
-        "folder": f"{section.path.stem}-calls",
-        **arguments,
-    }
+    def _required_reliability(self) -> float | dict[str, float] | None:
+        file = self._file
+        if file.alpha is not None and file.beta is not None:
+            raise Mistake("beta", "and `alpha` say the same thing; give one of them")
+        key, convert = ("alpha", float) if file.beta is None else ("beta", NormalDist().cdf)
+        if (given := getattr(file, key)) is None:
+            if file.design:
+                raise Mistake("alpha", "is missing; give it or `beta` above the first [table]")
+            return None
+        if not isinstance(given, dict):
+            return convert(given)
+        check_keys(given, file.event, f"{key}.")
+        if missing := [name for name in file.event if name not in given]:
+            raise Mistake(f"{key}.{missing[0]}", "is missing")
+        return {name: convert(value) for name, value in given.items()}

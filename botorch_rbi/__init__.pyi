@@ -1,0 +1,11 @@
+from .acquisition.excursion import qExcursionSUR as qExcursionSUR
+from .acquisition.reliability import qReliabilitySUR as qReliabilitySUR
+from .acquisition.straddle import Straddle as Straddle
+from .estimate.reliable_set import SetEstimate as SetEstimate
+from .problem.problem import Problem as Problem
+from .simulators.outcome import Accident as Accident
+from .simulators.outcome import SimulatorError as SimulatorError
+from .simulators.program import Program as Program
+from .study.storage import StorageError as StorageError
+from .study.study import Study as Study
+from .surrogate.fit import fit_surrogate as fit_surrogate
