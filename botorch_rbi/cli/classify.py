@@ -1,6 +1,7 @@
 """The command `classify`."""
 
 import argparse
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from botorch_rbi.cli.files.tables import add_output_option, read_numbers, table_
 
 def register(subparsers: Any) -> None:
     parser = add_command(subparsers, "classify", "say which designs are reliable", classify)
-    parser.add_argument("designs", type=Path, help="CSV with a column for each design variable")
+    parser.add_argument("designs", type=Path, help="table with a column for each design variable")
     parser.add_argument(
         "--confidence",
         type=float,
@@ -26,8 +27,16 @@ def register(subparsers: Any) -> None:
 def classify(arguments: argparse.Namespace) -> None:
     if not 0 < arguments.confidence < 1:
         raise ValueError(f"--confidence must lie between 0 and 1, not {arguments.confidence:g}.")
-    names = StudyFile(arguments.file).design_names
-    designs = read_numbers(arguments.designs, names)
+    from botorch_rbi._utils.ranges import far_outside
+
+    file = StudyFile(arguments.file)
+    names, ranges = file.design_names, file.ranges()
+    designs = read_numbers(arguments.designs, names, ranges=ranges)
+    bounds = list(zip(*(ranges[name] for name in names), strict=True))
+    if remark := far_outside(designs, names, bounds, str(arguments.designs)):
+        warnings.warn(remark, stacklevel=1)
+        # The estimate would say it again.
+        warnings.filterwarnings("ignore", "`x` has .* far outside")
     with table_writer(arguments.output) as write:
         estimate = open_study(arguments.file).estimate()
         probability = estimate.probability(designs)

@@ -148,6 +148,14 @@ class Store:
                 (state, self._arguments(inputs), _json(outcome.outputs), reason, _now(), id),
             )
 
+    def amend(self, id: int, outputs: Mapping[str, float]) -> None:
+        """Gives the row `id` further outputs. Those that it has stay as they are."""
+        with self.transaction() as database:
+            [held] = database.execute("SELECT outputs FROM rows WHERE id = ?", (id,)).fetchone()
+            merged = json.loads(held)
+            merged |= {name: value for name, value in outputs.items() if name not in merged}
+            database.execute("UPDATE rows SET outputs = ? WHERE id = ?", (_json(merged), id))
+
     def retract(self, ids: Sequence[int], reason: str) -> None:
         """Sets rows aside. They stay in the file, and `reason` is added to the one they have."""
         with self.transaction() as database:
@@ -241,7 +249,8 @@ class Store:
         if new := [name for name in self.output_names if name not in known]:
             raise ValueError(
                 f"The study {self.path} has other outputs: the problem needs {new}, "
-                f"and the file has {sorted(known)}."
+                f"and the file has {sorted(known)}. Tell results with a further output before "
+                "the event uses it."
             )
 
     def _row(self, id: int, state: str, inputs: str, outputs: str, reason: str, *rest: Any) -> Row:

@@ -1,5 +1,11 @@
+import io
+import subprocess
+import sys
+
 import pytest
 
+from botorch_rbi import Study
+from botorch_rbi.cli import main
 from botorch_rbi.cli.files.study_file import StudyFile
 
 CLEAN = "x,load,y\n1.5,1100.25,399.75\n0.125,900,-775\n"
@@ -13,6 +19,9 @@ def stored(toml):
     "content",
     [
         CLEAN,
+        CLEAN.encode("utf-16"),
+        CLEAN + "\nMean,1000.125,-187.625\n",
+        "id,x,load,y,state\n,1.5,1100.25,399.75,OK\n,0.125,900,-775,\nTotal,,,-375.25,\n",
         "\ufeffx;load;y\r\n1,5;1.100,25;399,75\r\n0,125;900;-775\r\n",
         'Runs; 2nd, 12" pipe\n\nY, Note ,LOAD, X\n399.75,a,1100.25,1.5\n,,,\n-775,,900,.125',
         'sep=,\n,x,load,y,\n0,"1.5","1,100.25",399.75,\n,x,load,y,\n1,1.25E-01,900,-775,\n\n',
@@ -48,7 +57,14 @@ def test_names_that_differ_in_case_alone_are_kept_apart(toml, tell):
         ("x,load,y,y_noise_variance\n1,2,3,-4\n", "row 2: the column 'y_noise_variance'"),
         ("id,y\n1,5\n7,3\n", "row 3: no point has the id '7'"),
         ("id,x,load,y\n,1,2,3\n1,77,1000,3\n", "row 3: the id 1 has x = "),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"PK\x03\x04\0\0" + CLEAN.encode(), "is not text"),
+        (CLEAN + "1,1000,#REF!\n", "row 4: the column 'y' holds '#REF!'"),
+        (CLEAN + "1,1000,#NAME?\n", "row 4: the column 'y' holds '#NAME?'"),
+        ("x,load,y,state\n1,900,3,odd\n", "the state 'odd' could mean"),
+        ("x,load,y,Status\n1,900,3,FAIL\n", "its status is 'FAIL'"),
+        ("x\tload\ty\n1\t1.100\t41.000\n", "'41.000' could mean 41 or 41000"),
+        (CLEAN + "1500,1000,3\n", "has x = 1500, far outside its range of 0 to 2"),
+        ("x,load,y\n1,1.1,3\n1,0.9,4\n", "has load = 0.9, far outside its range of 400"),
         ("", "is empty"),
         pytest.param("x,load,y\n" + "1,2,3\n" * 2001, "at most 2000 points", id="many points"),
         pytest.param("x,load,y\n" + "1,2,3\n" * 10**5, "limit of 4,000", id="many rows"),
@@ -122,3 +138,85 @@ def test_ask_never_overwrites_a_file(toml, command):
     before = path.read_text()
     assert "exists" in command("ask", toml, "-o", path).err
     assert (path.read_text(), len(stored(toml))) == (before, 1)
+
+
+@pytest.mark.parametrize("state", ["error", "FAIL", "crashed", "Timed out", "failed: no mesh"])
+def test_a_run_whose_state_is_a_failure_is_one_whatever_its_result(toml, tell, state):
+    tell(f"x,load,y,state\n1,900,0,{state}\n2,900,,{state}\n")
+    assert [(state, outputs) for state, _, outputs in stored(toml)] == [("failed", {})] * 2
+
+
+def test_rows_told_again_gain_their_further_columns(toml, tell):
+    tell("x,load,y\n1,900,100\n2,800,1200\n")
+    result = tell("x,load,y,mass [kg],y_noise_variance\n1,900,100,7,4\n2,800,1200,,\n")
+    assert "further outputs to 1 rows" in result.out
+    toml.write_text(toml.read_text() + "mass = { upper = 9 }\n")
+    assert [state for state, *_ in stored(toml)] == ["done", "incomplete"]
+    result = tell("x,load,y,mass,y_noise_variance\n1,900,100,7,5\n2,800,1200,8,\n")
+    assert "'y_noise_variance' differs" in result.err
+    assert [(state, outputs) for state, _, outputs in stored(toml)] == [
+        ("done", {"y": 100, "mass": 7, "y_noise_variance": 4}),
+        ("done", {"y": 1200, "mass": 8}),
+    ]
+
+
+def test_a_retracted_result_counts_if_told_again_unless_it_was_corrected(toml, command, tell):
+    tell(CLEAN)
+    command("retract", toml, 1)
+    assert "the rows [2] had been retracted" in tell(CLEAN).err
+    assert [state for state, *_ in stored(toml)] == ["retracted", "done", "done"]
+    assert tell(CLEAN).err == ""
+    command("retract", toml, 3)
+    tell("id,y\n3,400.5\n")
+    assert "and the id 4 has another" in tell(CLEAN).err
+    assert len(stored(toml)) == 4
+
+
+@pytest.mark.parametrize(("shift", "pending"), [(0.015, 0), (0.03, 1)])
+def test_the_command_and_python_agree_on_what_answers_a_point(toml, command, tell, shift, pending):
+    [asked] = command("ask", toml).rows
+    twin = Study(StudyFile(toml).problem())
+    twin.ask()
+    point = [float(asked["x"]) + shift, float(asked["load"])]
+    twin.tell([point], [5])
+    tell(f"x,load,y\n{point[0]},{point[1]},5\n")
+    assert stored(toml) == [(row.state, row.inputs, row.outputs) for row in twin.rows]
+    assert len(twin.X_pending) == pending
+
+
+def test_far_points_and_designs_are_remarked_once_or_refused(toml, command, tell):
+    result = tell(CLEAN + "25.4,1000,24400\n")
+    assert (result.status, len(stored(toml))) == (0, 3)
+    assert "x = 25.4, far outside" in result.err
+    (designs := toml.with_name("designs.csv")).write_text("x\n1.125\n25\n")
+    result = command("classify", toml, designs)
+    assert [row["x"] for row in result.rows] == ["1.125", "25.0"]
+    assert result.err.count("far outside") == 1
+    designs.write_text("x\n1500\n")
+    assert command("classify", toml, designs).status == 1
+
+
+def test_a_constant_is_asked_with_each_point_and_must_come_back_the_same(toml, command, tell):
+    toml.write_text(toml.read_text().replace("[event]", "g = 9.80665\n[event]"))
+    assert command("ask", toml).rows[0]["g"] == "9.80665"
+    assert "g = 1.62, but the constant" in tell("id,g,y\n1,1.62,5\n").err
+    tell("id,g,y\n1,9.81,5\n")
+    assert [(inputs["g"], outputs) for _, inputs, outputs in stored(toml)] == [(9.80665, {"y": 5})]
+
+
+def test_tell_loads_neither_torch_nor_scipy(toml):
+    (results := toml.with_name("results.csv")).write_text(CLEAN)
+    code = "import sys; from botorch_rbi.cli import main; assert not main(sys.argv[1:]); "
+    code += "assert not {'torch', 'scipy'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", code, "tell", toml, results], check=True)
+
+
+def test_the_encoding_of_windows_stops_no_command_and_garbles_no_table(toml, monkeypatch):
+    toml.write_text(toml.read_text().replace("load", '"σ"'), encoding="utf-8")
+    program = "[program]\ncommand = ['echo', '{σ}', '\n', '{x}']".replace("'\n'", '"\\n"')
+    toml.write_text(toml.read_text(encoding="utf-8") + program, encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert main(["run", str(toml), "--budget", "1"]) == 0
+    assert b"P(y >= 0) >= 0.9" in out.buffer.getvalue()
+    assert main(["export", str(toml)]) == 0
+    assert "id,state,x,σ,y".encode() in out.buffer.getvalue()

@@ -1,31 +1,39 @@
-"""CSV files, read as spreadsheets save them and written so that text stays text."""
+"""Tables, read as people and spreadsheets save them and written so that text stays text."""
 
 import argparse
 import csv
 import io
+import math
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from botorch_rbi.cli.files.numbers import Number, NumberFormat
+from botorch_rbi.cli.files.header import Header, is_unit, respelled, without_units
+from botorch_rbi.cli.files.numbers import NO_VALUE, Number, NumberFormat
+from botorch_rbi.cli.files.records import FORMULA_STARTS, Records, read_records
+from botorch_rbi.cli.files.records import read_text as read_text
+from botorch_rbi.cli.files.summaries import label_of, summary_rows
 
-MAX_BYTES, MAX_ROWS = 20 * 2**20, 200_000
-_MOST_TITLE_LINES = 100
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+MAX_ROWS = 200_000
+
+Ranges = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The text of a CSV file.
+    """The text of a table.
 
     Attributes:
         columns: The header. A column that was asked for has the spelling that was asked for.
         wanted: The columns that were asked for. Others have no say in how numbers are read.
         rows: For each row's number in the file, its cells by column.
+        ranges: Where the values of some columns are expected.
     """
 
     path: Path
@@ -33,6 +41,7 @@ class Table:
     wanted: list[str]
     rows: dict[int, dict[str, str]]
     delimiter: str
+    ranges: Ranges
 
     def error(self, row: int, cause: str) -> ValueError:
         return ValueError(f"{self.path}, row {row}: {cause}.")
@@ -49,65 +58,128 @@ class Table:
             raise self.error(row, f"the column {column!r} {found}")
         return number
 
+    def number_if_any(self, row: int, column: str) -> Number | None:
+        """The number in a cell that may as well hold a note, a date or nothing."""
+        with suppress(KeyError, ValueError):
+            return self._format.read(self.rows[row][column])
+        return None
+
     @cached_property
     def _format(self) -> NumberFormat:
         cells = (row[name] for row in self.rows.values() for name in self.wanted)
-        return NumberFormat(cells, self.delimiter)
+        numbers = NumberFormat(cells, self.delimiter)
+        for name in filter(self.ranges.__contains__, self.wanted):
+            numbers.consult_range((row[name] for row in self.rows.values()), *self.ranges[name])
+        return numbers
 
 
-def read_numbers(path: Path, names: Sequence[str]) -> list[list[float]]:
-    """The columns `names` of a CSV file, row by row. Every cell must hold a number."""
-    table = read_table(path, names)
-    if not table.rows:
+def read_numbers(
+    path: Path, names: Sequence[str], missing: bool = False, ranges: Ranges | None = None
+) -> list[list[float]]:
+    """The columns `names` of a table, row by row.
+
+    Args:
+        path: A text file or a workbook.
+        names: The columns to read.
+        missing: Whether a cell may be empty, or say `NaN`, `n/a`, `-` or the like. It then gives
+            NaN, and a row of such cells is left out.
+        ranges: Where some columns' values are expected, which can tell 2.125 from 2125.
+    """
+    table = read_table(path, names, ranges=ranges)
+
+    def value(row: int, name: str) -> float:
+        cell = table.rows[row][name]
+        is_gap = missing and (not cell.strip("-–—") or NO_VALUE.fullmatch(cell))
+        return math.nan if is_gap and "inf" not in cell.lower() else table.number(row, name).value
+
+    rows = [[value(row, name) for name in names] for row in table.rows]
+    if not (rows := [row for row in rows if not all(map(math.isnan, row))]):
         raise ValueError(f"{path} has no rows below its header.")
-    return [[table.number(row, name).value for name in names] for row in table.rows]
+    return rows
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), max_rows: int = MAX_ROWS
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    max_rows: int = MAX_ROWS,
+    ranges: Ranges | None = None,
 ) -> Table:
-    """Reads the table whose header holds the `required` names, in any order and letter case."""
-    lines = io.StringIO(read_text(path, MAX_BYTES)).readlines()
-    start, delimiter, columns = _find_header(path, lines, required, optional)
-    wanted = [name for name in (*required, *optional) if name in columns]
-    table = Table(path, [name for name in columns if name], wanted, {}, delimiter)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    row = start
-    try:
-        for row, raw in enumerate(reader, start + 1):
-            cells = [_unescaped(cell.strip()) for cell in raw]
-            is_comment = cells and cells[0].startswith("# ") and not any(cells[1:])
-            if not any(cells) or is_comment or _named(cells, table.columns) == columns:
-                continue
-            if any(cells[len(columns) :]):
-                raise table.error(
-                    row,
-                    f"it has {len(cells)} cells, but the header has {len(columns)}. "
-                    f"A number or a text that holds a {delimiter!r} needs quotes",
-                )
-            if len(table.rows) == max_rows:
-                raise ValueError(f"{path} has more rows than the limit of {max_rows:,}.")
-            cells += [""] * (len(columns) - len(cells))
-            table.rows[row] = {n: cell for n, cell in zip(columns, cells, strict=False) if n}
-    except csv.Error as error:
-        raise table.error(row + 1, f"it is not valid CSV ({error})") from None
+    """The rows of data under the header that holds the `required` names, in any order."""
+    names = [*required, *optional]
+    header, records = read_records(path, required, names)
+    if missing := [name for name in required if name not in header.columns]:
+        hint = "" if "".join(header.columns).isascii() else " If letters are garbled, use UTF-8."
+        raise ValueError(
+            f"{path}, row {header.row}: the header lacks the columns {missing}; "
+            f"it has {[name[:40] for name in header.columns[:60]]}.{hint}"
+        )
+    if twice := [name for name in names if header.columns.count(name) > 1]:
+        raise ValueError(f"{path}, row {header.row}: the header has the column {twice[0]!r} twice.")
+    columns = without_units(header.columns, names)
+    wanted = [name for name in names if name in columns]
+    table = Table(path, [*filter(None, columns)], wanted, {}, header.delimiter, ranges or {})
+    _fill(table, header, columns, records, max_rows)
     return table
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """The text of a UTF-8 file. Other bytes do no harm in a comment or an unused column."""
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(max_bytes + 1)
-    except OSError as error:
-        raise ValueError(f"{path} could not be read: {error.strerror}.") from None
-    if len(text) > max_bytes:
-        raise ValueError(f"{path} is larger than the limit of {max_bytes >> 20} MB.")
-    if not text.strip():
-        raise ValueError(f"{path} is empty.")
-    if "\0" in text:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as plain text or CSV, in UTF-8.")
-    return text
+def _fill(
+    table: Table, header: Header, columns: Sequence[str], records: Records, max_rows: int
+) -> None:
+    """Gives `table` the records that are data."""
+    labels: dict[int, str] = {}
+    set_apart: set[int] = set()
+    last_row, last_was_text = header.row, False
+    for row, cells in records:
+        if _is_remark(cells) or _repeats(header, cells, table.wanted):
+            continue
+        named = dict.fromkeys(table.columns, "") | dict(zip(columns, cells, strict=False))
+        named.pop("", None)
+        if row <= header.row + 2 and not table.rows and _are_units(named, table.wanted):
+            continue
+        if label := label_of([cell for cell in cells if cell != named.get("reason")]):
+            labels[row] = label
+        _check_length(table, row, cells, len(columns))
+        if len(table.rows) == max_rows:
+            raise ValueError(f"{table.path} has more rows than the limit of {max_rows:,}.")
+        table.rows[row] = named
+        is_text = cells[0][:1].isalpha()
+        if row > last_row + 1 or (is_text and not last_was_text):
+            set_apart.add(row)
+        last_row, last_was_text = row, is_text
+    if summaries := summary_rows(table, labels, set_apart):
+        warnings.warn(f"{table.path}: left out the rows {summaries}, a summary.", stacklevel=1)
+    for row in summaries:
+        del table.rows[row]
+
+
+def _is_remark(cells: Sequence[str]) -> bool:
+    """Whether a row is empty, a comment, or the fence of a block of code."""
+    if not any(cells):
+        return True
+    has_numbers = any(re.match(r"[+-]?[.,]?\d", cell) for cell in cells[1:])
+    return bool(re.match(r"#+( |$)(?<!###)|```", cells[0])) and not has_numbers
+
+
+def _repeats(header: Header, cells: Sequence[str], names: Sequence[str]) -> bool:
+    first = header.columns.index(names[0])
+    could = len(cells) > first and not cells[first][:1].isdigit() and cells[first][:1] != "-"
+    return could and respelled(cells, names) == header.columns
+
+
+def _are_units(cells: Mapping[str, str], names: Sequence[str]) -> bool:
+    given = [cells[name] for name in names if cells[name]]
+    return bool(given) and all(is_unit(cell) and not NO_VALUE.fullmatch(cell) for cell in given)
+
+
+def _check_length(table: Table, row: int, cells: Sequence[str], length: int) -> None:
+    count = f"it has {len(cells)} cells, but the header has {length}"
+    if table.delimiter == " " and len(cells) != length:
+        raise table.error(row, f"{count}. Between spaces, each cell must be one word")
+    if any(cells[length:]):
+        raise table.error(
+            row, f"{count}. A number or a text that holds a {table.delimiter!r} needs quotes"
+        )
 
 
 def add_output_option(parser: argparse.ArgumentParser) -> None:
@@ -122,6 +194,8 @@ def table_writer(path: Path | None) -> Iterator[Callable[[Iterable[Sequence[Any]
     The file is made first, so that a bad path stops a command before it changes anything.
     """
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Any name must survive `> points.csv`.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         yield lambda rows: _write(sys.stdout, rows)
         return
     if path.exists():
@@ -143,45 +217,5 @@ def _write(file: Any, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def _escaped(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.lstrip(" \n").startswith(_FORMULA_STARTS)
+    is_formula = isinstance(cell, str) and cell.lstrip(" \n").startswith(FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
-
-
-def _named(cells: Sequence[str], names: Sequence[str]) -> list[str]:
-    """`cells`, respelled wherever one differs from exactly one absent name in case alone."""
-    absent = [name for name in names if name not in cells]
-    respelled = []
-    for cell in cells:
-        alike = [name for name in absent if name.casefold() == cell.casefold()]
-        respelled.append(alike[0] if len(alike) == 1 and cell not in names else cell)
-    return respelled
-
-
-def _find_header(
-    path: Path, lines: Sequence[str], required: Sequence[str], optional: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """The header's row number, the delimiter, and the columns."""
-    known = [*required, *optional]
-    candidates = []
-    for row, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
-        # A single column ties, and so counts as tab-separated, which implies no decimal mark.
-        for delimiter in "\t;,|":
-            reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-            cells = [_unescaped(cell.strip()) for cell in next(reader)]
-            candidates.append((row, delimiter, _named(cells, known)))
-    row, delimiter, columns = max(
-        candidates, key=lambda found: len({*found[2]} & {*known}), default=(1, ",", [])
-    )
-    if missing := [name for name in required if name not in columns]:
-        hint = " Save it as UTF-8." if "\ufffd" in "".join(lines[:_MOST_TITLE_LINES]) else ""
-        raise ValueError(
-            f"{path}, row {row}: the header lacks the columns {missing}; "
-            f"it has {[name[:40] for name in columns[:60]]}.{hint}"
-        )
-    if twice := [name for name in known if columns.count(name) > 1]:
-        raise ValueError(f"{path}, row {row}: the header has the column {twice[0]!r} twice.")
-    return row, delimiter, columns
