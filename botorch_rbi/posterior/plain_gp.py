@@ -12,6 +12,7 @@ from gpytorch.distributions import MultivariateNormal
 from gpytorch.kernels import InducingPointKernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from gpytorch.likelihoods.noise_models import FixedGaussianNoise, HomoskedasticNoise
+from linear_operator import to_linear_operator
 from torch import Tensor
 
 from botorch_rbi.posterior.outputs import ExactOutput
@@ -60,7 +61,7 @@ class PlainGP:
             return law
         # Independent outputs come one after the other.
         block = slice(index * X.shape[-2], (index + 1) * X.shape[-2])
-        covariance = law.lazy_covariance_matrix[..., block, block]
+        covariance = to_linear_operator(law.covariance_matrix[..., block, block])
         return MultivariateNormal(law.mean[..., index], covariance)
 
     @torch.no_grad()

@@ -153,14 +153,20 @@ class Problem:
             digest.update(tensor.contiguous().numpy().tobytes())
         return digest.hexdigest()[:32]
 
+    def slacks(self, designs: Tensor) -> Tensor:
+        """The `... x constraints` values at `... x dx` nominal designs; -inf where undefined."""
+        values = designs.new_empty(*designs.shape[:-1], len(self.constraints))
+        if values.numel():
+            rows = self._in_physical_units(designs.reshape(-1, designs.shape[-1]))
+            for j, constraint in enumerate(self.constraints):
+                values[..., j] = constraint(rows).view(designs.shape[:-1])
+        return values
+
     def slack(self, designs: Tensor) -> Tensor:
         """The least value of any constraint at `... x dx` nominal designs."""
-        least = designs.new_full(designs.shape[:-1], math.inf)
-        if self.constraints and least.numel():
-            rows = self._in_physical_units(designs.reshape(-1, designs.shape[-1]))
-            for constraint in self.constraints:
-                least = least.minimum(constraint(rows).view_as(least))
-        return least
+        if not self.constraints:
+            return designs.new_full(designs.shape[:-1], math.inf)
+        return self.slacks(designs).amin(-1)
 
     def allows(self, designs: Tensor) -> Tensor:
         """Whether `... x dx` nominal designs satisfy the constraints."""
