@@ -20,6 +20,7 @@ def stored(toml):
     [
         CLEAN,
         CLEAN.encode("utf-16"),
+        "id,x,load,y\nnominal,1.5,1100.25,399.75\nmin,0.125,900,-775\n",
         CLEAN + "\nMean,1000.125,-187.625\n",
         "id,x,load,y,state\n,1.5,1100.25,399.75,OK\n,0.125,900,-775,\nTotal,,,-375.25,\n",
         "\ufeffx;load;y\r\n1,5;1.100,25;399,75\r\n0,125;900;-775\r\n",

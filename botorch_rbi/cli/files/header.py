@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+# The columns that tables of results have besides inputs and outputs.
+BOOKKEEPING = ("id", "state", "reason")
 # As in `margin [MPa]`, `margin (MPa)` and `margin / MPa`.
 _UNIT = re.compile(r"(?<=\S)\s*(\[[^\[\]]*\]|\([^()]*\)|\s/\s\S+)$")
 _UNIT_ALONE = re.compile(r"\[.*\]|\(.*\)|(1/|[^\d\s.,+#−-])[^\s,]{0,15}( \D\S{0,5})?|-+")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from botorch_rbi.cli.files.header import BOOKKEEPING
 from botorch_rbi.cli.files.numbers import NO_VALUE, Number
-from botorch_rbi.cli.files.study_file import BOOKKEEPING
 from botorch_rbi.cli.files.tables import Ranges, read_table
 from botorch_rbi.simulators.outcome import variance_name
 from botorch_rbi.study.limits import MAX_POINTS

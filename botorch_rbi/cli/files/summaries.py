@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from botorch_rbi.cli.files.header import BOOKKEEPING
+
 if TYPE_CHECKING:
     from botorch_rbi.cli.files.tables import Table
 
@@ -62,7 +64,7 @@ def summary_rows(table: "Table", labels: dict[int, str], set_apart: set[int]) ->
     if not data:
         return []
     summaries_sure = any(
-        label_of([table.rows[row][name] for name in table.wanted])
+        label_of([table.rows[row][name] for name in _numeric(table)])
         or _restates(table, row, data, [labels[row]])
         for row in summaries[-_LAST_ROWS:]
     )
@@ -104,8 +106,8 @@ def _restates(table: "Table", row: int, data: Sequence[int], statistics: Sequenc
         "other": lambda x: [],
     }
     compared = False
-    for name in table.wanted:
-        if name == "id" or (stated := table.number_if_any(row, name)) is None:
+    for name in _numeric(table):
+        if (stated := table.number_if_any(row, name)) is None:
             continue
         numbers = filter(None, (table.number_if_any(other, name) for other in data))
         if not len(column := np.array([number.value for number in numbers])):
@@ -117,6 +119,10 @@ def _restates(table: "Table", row: int, data: Sequence[int], statistics: Sequenc
             return False
         compared = True
     return compared
+
+
+def _numeric(table: "Table") -> list[str]:
+    return [name for name in table.wanted if name not in BOOKKEEPING]
 
 
 def _doubt(table: "Table", row: int, statistic: str) -> ValueError:
