@@ -17,7 +17,9 @@ _FURTHER_NAME = r"[^\W\d][\w.()\[\]]*"
 # The start of a number, or what stands in for one: Fortran prints stars if it does not fit.
 _MEANT_AS_NUMBER = re.compile(r"[+-]?(\.?\d|\*+$|(nan|inf|infinity|failed|error)\b)", re.I)
 _GOES_ON = re.compile(r"[ \t]+[*/^]\s|[ \t]+[+-][ \t]+\d|,?[ \t]+[+-]?\.?\d[\d.eEdD+-]*(?![^\s,])")
-_TIMING_LABEL = re.compile(r"\b(elapsed|cpu|wall|run ?time)\b.*[:=]\s*$", re.I)
+_TIMING_LABEL = re.compile(
+    r"\b(elapsed|cpu|wall[ -]?clock|(wall|run|total|execution)[ -]?time)\b\D*$", re.IGNORECASE
+)
 
 
 def read_printout(

@@ -103,6 +103,10 @@ def test_a_doubtful_row_is_named(read, content, cause):
         read(content)
 
 
+def test_a_title_that_is_the_name_of_the_column_is_not_the_header(read):
+    assert read("R [MPa],\nno,R\n1,41.5\n2,39.5", ["R"]) == [[41.5], [39.5]]
+
+
 def test_the_centre_point_of_a_factorial_design_is_data(read):
     assert read("R,E\n1,1\n1,3\n3,1\n3,3\n2,2")[-1] == [2, 2]
 

@@ -43,6 +43,8 @@ def outcome(tmp_path):
         "a = 1, y = 2.5; b = 3",
         "a = 1 Hz, y = 2.5 1/s",
         "a=1,y=2.5,b=3",
+        "elapsed: 3 s\nWall stress:\n2.5",
+        "CPU time was 3 s\n2.5",
         "y: 2.5\ny: converged",
         "y =\n\n    2.5000\n",
         "y = f(x)\nsteps = 4\nResult:\n2.5",

@@ -180,6 +180,13 @@ def test_a_call_is_collected_after_its_directory_has_moved(tmp_path):
     assert script(first.rename(tmp_path / "second"), "echo $$").call({}, "a") == pid
 
 
+def test_a_call_that_version_0_1_left_is_collected_if_its_command_is_the_same(tmp_path):
+    pid = script(tmp_path, "echo $$").call({}, "a")
+    (tmp_path / "calls/a/start.json").unlink()
+    assert script(tmp_path, "echo $$").call({}, "a") == pid
+    assert script(tmp_path, "echo $$", "--changed").call({}, "a") != pid
+
+
 def test_a_timeout_does_not_stand_once_it_is_raised(tmp_path):
     with pytest.raises(ProgramFailed, match="timeout"):
         script(tmp_path, "sleep 0.4; echo 1", timeout=0.05).call({}, "a")

@@ -25,8 +25,10 @@ def best_header(candidates: Iterable[Header], names: Sequence[str]) -> Header:
 
     def merit(header: Header) -> tuple[int, float]:
         count = len({*header.columns} & {*names})
-        # Split at its spaces, a title may hold the names too, among other words.
-        return count, -len(header.columns) if header.delimiter == " " else 0
+        if header.delimiter == " ":  # Split so, a title may hold the names among other words.
+            return count, -len(header.columns)
+        # A title may be one of the names, and then heads fewer columns than the header.
+        return count, sum(cell[:1].isalpha() for cell in header.columns) if count else 0
 
     named = (header._replace(columns=respelled(header.columns, names)) for header in candidates)
     return max(named, key=merit, default=Header(1, ",", []))

@@ -130,18 +130,19 @@ def _from_text(path: Path, names: Sequence[str]) -> tuple[Header, Records]:
 
 def _split(lines: Iterable[str], delimiter: str, is_header: bool = False) -> Iterator[list[str]]:
     if delimiter == " ":
-        # A unit stays with its name, and a comment, unless it is the header, is an empty line.
-        spaced = (" ".join(line.split()) for line in lines)
-        lines = (
-            re.sub(r" (?=[\[(])", "", line.lstrip("#% "))
-            if is_header
-            else re.sub("^#( .*)?$", "", line)
-            for line in spaced
-        )
+        lines = (_single_spaced(line, is_header) for line in lines)
     for cells in csv.reader(
         lines, delimiter=delimiter, skipinitialspace=True, strict=not is_header
     ):
         yield [_unescaped(cell.strip()) for cell in cells]
+
+
+def _single_spaced(line: str, is_header: bool) -> str:
+    """A header loses its `#` and keeps each unit with its name. Other comments become empty."""
+    line = " ".join(line.split())
+    if is_header:
+        return re.sub(r" (?=[\[(])", "", line.lstrip("#% "))
+    return re.sub("^#( .*)?$", "", line)
 
 
 def _unescaped(cell: str) -> str:
