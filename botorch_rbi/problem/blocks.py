@@ -12,6 +12,8 @@ from botorch_rbi.problem.distributions import NUM_DRAWS, Marginal
 
 # A table column with at most this many values, each repeated, is a discrete input.
 _MAX_TABLE_LEVELS = 20
+# The normal score beyond which nothing matters: its probability is 1e-12.
+_FARTHEST = 7.0
 
 
 class ParametricLaw(Protocol):
@@ -54,22 +56,20 @@ class Scalar:
         return [(self.marginal.family, self.marginal.mean, self.marginal.sd)]
 
     def signature(self) -> Tensor:
-        quantiles = self.marginal.from_normal(torch.linspace(-7, 7, 57))
-        return torch.cat([quantiles, self.marginal.cdf(quantiles)])
+        quantiles = self.marginal.from_normal(torch.linspace(-_FARTHEST, _FARTHEST, 57))
+        return torch.cat([quantiles, *(self.marginal.atoms(_FARTHEST) or ())])
 
     def atoms(self) -> tuple[Tensor, Tensor] | None:
-        if not self.marginal.discrete:
-            return None
-        values = self._levels(7.0)
-        cumulative = self.marginal.cdf(values)
-        cumulative[-1] = 1.0
-        return values[:, None], cumulative.diff(prepend=cumulative.new_zeros(1))
+        atoms = self.marginal.atoms(_FARTHEST)
+        return atoms and (atoms[0][:, None], atoms[1])
 
     def axes(self, reach: float) -> list[Axis]:
         z = torch.tensor([-reach, -1.0, 0.0, 1.0, reach])
         low, below, median, above, high = self.marginal.from_normal(z).tolist()
         if self.marginal.discrete:
             levels = self._levels(reach)
+            if len(levels) == 1:  # Any other value is rarer than α asks for.
+                levels = self._levels(_FARTHEST)
             return [Axis(float(levels[0]), float(levels[-1]), levels)]
         first, last = self.marginal.support
         if last - first <= 2 * (high - low):
@@ -77,6 +77,8 @@ class Scalar:
         return [_continuous_axis(low, high, median, (above - below) / 2, reach)]
 
     def _levels(self, reach: float) -> Tensor:
+        if atoms := self.marginal.atoms(reach):
+            return atoms[0]
         return self.marginal.from_normal(torch.linspace(-reach, reach, 8192)).unique()
 
 

@@ -18,8 +18,8 @@ def design_axis(name: str, values: Any) -> Axis:
     label = f"`design` of {name!r}"
     if isinstance(values, range | Set):
         return _discrete_axis(values, label)
-    is_log = isinstance(values, tuple | list) and len(values) == 3
-    if is_log and not (isinstance(values[2], str) and values[2] == "log"):
+    is_log = isinstance(values, tuple | list) and len(values) > 2
+    if is_log and list(values[2:]) != ["log"]:
         raise ValueError(
             f'{label} must be (lower, upper), (lower, upper, "log"), a range, or a set of '
             f"values in curly braces, not {values!r}."
@@ -40,10 +40,12 @@ def is_whole(values: Any) -> bool:
 def as_built_axis(name: str, nominal: Axis, deviation: Axis, relative: bool) -> Axis:
     """The range of a design variable with its scatter."""
     if relative:
-        if deviation.lower <= -1:
+        # A factor around 1, or a percentage, in place of a share is the likely mistake.
+        if not -1 < deviation.lower < 0.5:
             raise ValueError(
-                f"`relative_scatter` of {name!r} reaches {deviation.lower:.0%}, where the value "
-                "changes sign. It is a share of the nominal value: 1% is 0.01."
+                f"`relative_scatter` of {name!r} runs from {deviation.lower:+.0%} to "
+                f"{deviation.upper:+.0%}. As built = nominal × (1 + draw), and must keep its sign: "
+                "a tolerance of 1% is stats.norm(0, 0.01)."
             )
         factors = 1 + deviation.lower, 1 + deviation.upper
         ends = [end * factor for end in (nominal.lower, nominal.upper) for factor in factors]

@@ -13,6 +13,7 @@ from torch import distributions as td
 
 # Draws that stand in for a distribution that offers nothing but sampling.
 NUM_DRAWS = 2**17
+_MOST_ATOMS = 2**16
 
 # Torch families that have no quantile function, or lose the tails in single precision.
 _SCIPY_TWINS: dict[type, Callable[[Any], Any]] = {
@@ -35,7 +36,6 @@ _FAMILY_NAMES = {
     "gumbel_r": "Gumbel",
     "lognorm": "lognormal",
     "norm": "normal",
-    "Normal": "normal",
     "poisson": "Poisson",
     "randint": "uniform integers",
     "t": "Student's t",
@@ -69,7 +69,8 @@ class Marginal:
         self.support = (float(ends.flat[0]), float(ends.flat[1]))
         self._new_style = not hasattr(law, "ppf")
         if self._new_style:
-            self.discrete = bool(law.pmf(law.median()) > 0)
+            # scipy does not export this class, and releases before 1.16 lack it.
+            self.discrete = any(c.__name__ == "DiscreteDistribution" for c in type(law).__mro__)
         else:
             self.discrete = hasattr(getattr(law, "dist", law), "logpmf")
         if isinstance(law, _TorchLaw):
@@ -77,6 +78,8 @@ class Marginal:
 
     @property
     def family(self) -> str:
+        if self._new_style:
+            return " ".join(str(self._law).split())
         law = getattr(self._law, "distribution", getattr(self._law, "dist", self._law))
         name = getattr(law, "name", type(law).__name__)
         if name == "Distribution":
@@ -100,12 +103,33 @@ class Marginal:
         tail, upper = torch.special.log_ndtr(-z.double().abs()).exp().clamp_min(1e-16), z > 0
         values = torch.empty_like(tail)
         values[~upper] = self._call("icdf" if self._new_style else "ppf", tail[~upper])
-        values[upper] = self._call("iccdf" if self._new_style else "isf", tail[upper])
+        if self._new_style and self.discrete:  # scipy cannot invert their upper tails.
+            values[upper] = self._call("icdf", 1 - tail[upper].clamp_min(1e-15))
+        else:
+            values[upper] = self._call("iccdf" if self._new_style else "isf", tail[upper])
         return values
+
+    def atoms(self, reach: float) -> tuple[Tensor, Tensor] | None:
+        """The values out to normal scores of ±`reach` and their probabilities, if they are few.
+
+        The outermost values take the probability of all beyond them.
+        """
+        if not self.discrete:
+            return None
+        law, shift = _unshifted(self._law)
+        low, high = Marginal(law, self.name).from_normal(torch.tensor([-reach, reach])).tolist()
+        if (listed := getattr(getattr(law, "dist", law), "xk", None)) is not None:
+            values = listed[(low <= listed) & (listed <= high)]
+        elif high - low < _MOST_ATOMS:
+            values = np.arange(low, high + 1)
+        else:
+            return None
+        masses = np.diff(law.cdf(values[:-1]), prepend=0.0, append=1.0)
+        return torch.tensor(values[masses > 0] + float(shift)), torch.tensor(masses[masses > 0])
 
     def _call(self, method: str, argument: Tensor) -> Tensor:
         result = getattr(self._law, method)(argument.detach().double().cpu().numpy())
-        values = torch.as_tensor(np.asarray(result), dtype=torch.double, device=argument.device)
+        values = torch.tensor(np.asarray(result), dtype=torch.double, device=argument.device)
         return values.reshape(argument.shape)
 
 
@@ -116,6 +140,15 @@ def draw(distribution: Any, count: int = NUM_DRAWS) -> Tensor:
             torch.manual_seed(0)
             return distribution.sample((count,)).double().cpu()
     return torch.tensor(distribution.rvs(size=count, random_state=0), dtype=torch.double)
+
+
+def _unshifted(law: Any) -> tuple[Any, float]:
+    """A discrete law without its `loc`, whose rounding makes scipy miss atoms, and that `loc`."""
+    if not hasattr(law, "dist"):
+        return law, 0.0
+    count, keywords = law.dist.numargs, dict(law.kwds)
+    shift = law.args[count] if len(law.args) > count else keywords.pop("loc", 0.0)
+    return law.dist(*law.args[:count], **keywords), shift
 
 
 def _with_scipy_methods(distribution: Any, name: str) -> Any:
