@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from botorch_rbi.cli.files.tables import read_text
+from botorch_rbi.cli.files.records import read_text
 
 MAX_BYTES = 2**20
 Text = Annotated[str, Field(min_length=1)]

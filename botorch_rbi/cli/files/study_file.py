@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 from botorch_rbi.cli.files.expressions import Formula, Inequality
+from botorch_rbi.cli.files.header import BOOKKEEPING
 from botorch_rbi.cli.files.laws import Law, Range
 from botorch_rbi.cli.files.schema import Schema
 from botorch_rbi.cli.files.section import Mistake, check_keys
@@ -19,9 +20,6 @@ from botorch_rbi.study.storage import Store
 if TYPE_CHECKING:
     from botorch_rbi.problem.problem import Problem
     from botorch_rbi.study.study import Study
-
-# The columns that CSV files have besides inputs and outputs.
-BOOKKEEPING = ("id", "state", "reason")
 
 
 def add_command(
