@@ -17,7 +17,6 @@ from typing import Any
 from botorch_rbi.cli.files.header import Header, is_unit, respelled, without_units
 from botorch_rbi.cli.files.numbers import NO_VALUE, Number, NumberFormat
 from botorch_rbi.cli.files.records import FORMULA_STARTS, Records, read_records
-from botorch_rbi.cli.files.records import read_text as read_text
 from botorch_rbi.cli.files.summaries import label_of, summary_rows
 
 MAX_ROWS = 200_000
