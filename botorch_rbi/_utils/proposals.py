@@ -7,7 +7,12 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.student_mixture import DEGREES_OF_FREEDOM, StudentMixture, regular_root
+from botorch_rbi._utils.student_mixture import (
+    DEGREES_OF_FREEDOM,
+    StudentMixture,
+    regular_root,
+    shrunk,
+)
 
 # Maps `torch.rand` or `torch.randn`, and a shape, to the population's next random numbers.
 Random = Callable[..., Tensor]
@@ -23,23 +28,38 @@ class Proposal(Protocol):
     def adapt(self, accepted: Tensor) -> None:
         """Learn from which of the last proposals were accepted."""
 
+    def restart(self) -> None:
+        """Note that the particles were resampled."""
+
 
 class FittedProposal:
-    """A fresh draw from a distribution fitted to the particles, or a random walk of their shape."""
+    """A fresh draw from a distribution fitted to the particles, or a random walk of their shape.
 
-    def __init__(self, dim: int) -> None:
+    `copies` is as for `StudentMixture`. With it, a fit is also kept until the next resampling,
+    which suits a cheap likelihood.
+    """
+
+    def __init__(self, dim: int, copies: float | None = None) -> None:
+        self._copies, self._fits = copies, list[StudentMixture]()
         self._step, self._independent_share = 2.4 / math.sqrt(dim), 0.8
 
     def propose(self, scores: Tensor, random: Random, slow: bool) -> tuple[Tensor, Tensor]:
         count, dim = scores.shape
-        root = regular_root(scores.T.cov().reshape(dim, dim))
+        covariance = scores.T.cov().reshape(dim, dim)
+        root = regular_root(
+            shrunk(covariance, count / self._copies) if self._copies else covariance
+        )
         # Steps of many sizes suit a target whose width differs from place to place.
         sizes = self._step * (0.6 * random(torch.randn, count, 1)).exp()
         walked = scores + sizes * random(torch.randn, count, dim) @ root.T
         # Each half draws from a fit to the other. A fit to itself would narrow the population.
-        first, second = scores.tensor_split(2)
-        halves = redraw(first, second, random, slow), redraw(second, first, random, slow)
-        drawn, correction = map(torch.cat, zip(*halves, strict=True))
+        halves = scores.tensor_split(2)
+        if not (self._copies and self._fits):
+            self._fits = [
+                fitted_mixture(halves[1 - i], halves[i], slow, self._copies) for i in (0, 1)
+            ]
+        redrawn = [_redraw(*pair, random) for pair in zip(halves, self._fits, strict=True)]
+        drawn, correction = map(torch.cat, zip(*redrawn, strict=True))
         self._independent = random(torch.rand, count) < self._independent_share
         proposed = torch.where(self._independent[:, None], drawn, walked)
         jumps = torch.linalg.solve_triangular(root, (proposed - scores).T, upper=False)
@@ -53,6 +73,9 @@ class FittedProposal:
             self._step *= math.exp(2 * (float(accepted[kinds[1]].double().mean()) - 0.25))
             drawn, walked = (float((accepted * self._jumps)[kind].mean()) for kind in kinds)
             self._independent_share = min(max(drawn / (drawn + walked + 1e-300), 0.3), 0.9)
+
+    def restart(self) -> None:
+        self._fits = []
 
 
 class CrankNicolsonProposal:
@@ -68,17 +91,21 @@ class CrankNicolsonProposal:
     def adapt(self, accepted: Tensor) -> None:
         pass
 
+    def restart(self) -> None:
+        pass
 
-def fitted_mixture(points: Tensor, held_out: Tensor, several: bool) -> StudentMixture:
+
+def fitted_mixture(
+    points: Tensor, held_out: Tensor, several: bool, copies: float | None
+) -> StudentMixture:
     """One Student-t fitted to `points`, or if allowed several, whichever suits `held_out`."""
-    fits = [StudentMixture(points, size) for size in ((1, 4) if several else (1,))]
+    fits = [StudentMixture(points, size, copies) for size in ((1, 4) if several else (1,))]
     return max(fits, key=lambda fit: float(fit.log_prob(held_out).sum()))
 
 
-def redraw(scores: Tensor, others: Tensor, random: Random, several: bool) -> tuple[Tensor, Tensor]:
-    """For each of `scores` a draw from a fit to `others`, and the log Hastings correction."""
+def _redraw(scores: Tensor, fit: StudentMixture, random: Random) -> tuple[Tensor, Tensor]:
+    """For each of `scores` a draw from `fit`, and the log of its Hastings correction."""
     count, dim = scores.shape
-    fit = fitted_mixture(others, scores, several)
     drawn = fit.transform(
         random(torch.rand, count), random(torch.randn, count, dim + DEGREES_OF_FREEDOM)
     )

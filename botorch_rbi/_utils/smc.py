@@ -106,6 +106,7 @@ class Population:
         """Go on with `size` particles drawn in proportion to `weights`. Returns the parents."""
         chosen = systematic_sample(weights, size or len(weights), self.random(torch.rand, 1))
         self.scores, self.values = self.scores[chosen], self.values[chosen]
+        self._proposal.restart()
         return chosen
 
     def sweep(self, likelihood: Likelihood, beta: float = 1.0, slow: bool = False) -> Tensor:

@@ -9,9 +9,13 @@ DEGREES_OF_FREEDOM = 8
 
 
 class StudentMixture:
-    """Fitted to `b x p` points by EM, from components that start as far apart as they can."""
+    """Fitted to `b x p` points by EM, from components that start as far apart as they can.
 
-    def __init__(self, points: Tensor, components: int) -> None:
+    With `copies`, the number of points that are as good as one, correlations are `shrunk`.
+    """
+
+    def __init__(self, points: Tensor, components: int, copies: float | None = None) -> None:
+        self._copies = copies
         centres = points[:1]
         for _ in range(components - 1):
             gaps = torch.cdist(points, centres).amin(-1)
@@ -47,6 +51,8 @@ class StudentMixture:
         scatter = centred.mT @ (shares * centred)
         # A component with few points borrows the shape of the others.
         covariances = (scatter + 2 * scatter.sum(0) / len(points)) / (counts + 2)
+        if self._copies:
+            covariances = shrunk(covariances, counts / self._copies)
         self.roots = regular_root(covariances)
 
     def _log_joint(self, points: Tensor) -> Tensor:
@@ -54,6 +60,17 @@ class StudentMixture:
         offsets = self.weights.log() - self.roots.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         power = (DEGREES_OF_FREEDOM + points.shape[-1]) / 2
         return offsets[:, None] - power * (white.square().sum(-2) / DEGREES_OF_FREEDOM).log1p()
+
+
+def shrunk(covariance: Tensor, count: float | Tensor) -> Tensor:
+    """Without the correlation that `count` points show by chance (Schäfer and Strimmer 2005)."""
+    variances = covariance.diagonal(dim1=-2, dim2=-1)
+    squares = (
+        covariance.square() / (variances[..., None] * variances[..., None, :] + 1e-300)
+    ).tril(-1)
+    chance = (1 - squares).square().tril(-1).sum((-2, -1), keepdim=True) / count
+    share = (chance / (squares.sum((-2, -1), keepdim=True) + 1e-300)).clamp_max(1)
+    return torch.lerp(covariance, variances.diag_embed(), share)
 
 
 def regular_root(covariance: Tensor) -> Tensor:

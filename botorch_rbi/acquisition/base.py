@@ -19,9 +19,14 @@ from botorch_rbi.problem.problem import Problem
 
 
 class Criterion(AcquisitionFunction):
-    """An acquisition function for the event of a problem. Subclasses call `set_X_pending` last."""
+    """An acquisition function for the event of a problem. Subclasses call `set_X_pending` last.
+
+    Attributes:
+        scale: The size of what is sought, such as the set's volume, to compare an uncertainty with.
+    """
 
     X_pending: Any
+    scale = 1.0
 
     def __init__(
         self,

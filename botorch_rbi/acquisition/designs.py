@@ -1,85 +1,93 @@
-"""The designs over which the RBI criterion integrates, chosen by importance.
+"""The designs over which the RBI criterion integrates: an importance sample of the population.
 
 A design is reliable when Q, the (1 - α)-quantile of its margins, is not negative. Only designs
 whose Q is within a few standard deviations σ of zero contribute, and late in a study they fill so
-thin a band that a random pool misses it. So the band is widened from σ to √(σ² + h²), where h is
-the resolution of the pool. Each chosen design stands for its neighbour in the true band: its
-margins are shifted to put it there, and its weight shrinks by the ratio of the widths. While the
-band is wide, h is negligible and nothing is shifted.
+thin a band that the population misses it. So the band is widened from σ to √(σ² + h²), where h is
+how far Q changes between neighbours.
+ Each chosen design stands for its neighbour in the true band: it moves
+there by interpolation, its margins are shifted by what that misses, and its weight shrinks by the
+ratio of the widths. While the band is wide, h is negligible and nothing moves.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.sampling import child_seed, systematic_sample, thin, uniforms
+from botorch_rbi._utils.sampling import thin
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
+from botorch_rbi.posterior.population import DesignPopulation
 from botorch_rbi.posterior.scenarios import Scenarios, deciding_margin
 
-_POOL_POINTS = 24576
 # Designs beyond this many σ are moved here, with the weight that they lose, so that the criterion
 # still ranks candidates when every design looks certain.
 _FARTHEST = 2.5
+# If no design is within this many σ of being reliable, the limit is loosened until one is.
+_PLAUSIBLE = 1.0
+_NUM_NEIGHBOURS = 8
 
 
 class WeightedDesigns(NamedTuple):
-    """Designs, the volume that each stands for, and the Q that it should have."""
+    """Designs, what each counts for, and the Q / σ that it should have if not its own.
+
+    `scale` is the size of what is sought, such as the set's volume, in the unit of the weights.
+    """
 
     values: Tensor
     weights: Tensor
-    quantiles: Tensor
+    standings: Tensor | None = None
+    scale: float = 1.0
 
 
-def quantile_moments(margins: Margins, scenarios: Scenarios, allowed: float) -> Tensor:
+def quantile_moments(
+    event: LatentEvent, margins: Sequence[Margins], pools: Sequence[Scenarios]
+) -> Tensor:
     """`2 x nx` rough means and standard deviations of Q, from moving all margins together."""
-    moved = torch.stack([margins.worst(-1.0), margins.worst(1.0)])
-    low, high = deciding_margin(moved, scenarios.weights, allowed)
+    ends = [
+        deciding_margin(torch.stack([m.worst(-1.0), m.worst(1.0)]), pool.weights, group.allowed)
+        for group, m, pool in zip(event.groups, margins, pools, strict=True)
+    ]
+    low, high = torch.stack(ends).amin(0)
     return torch.stack([(high + low) / 2, ((high - low) / 2).clamp_min(1e-12)])
 
 
-def choose_designs(
-    event: LatentEvent, scenarios: Scenarios, count: int, seed: int
-) -> WeightedDesigns:
-    """Up to `count` designs, from a uniform pool and a second pool around its best members."""
-    problem, box = event.problem, event.problem.design_box
-    # A point's cost grows with the square of the training set, so a large model gets fewer.
-    pool_points = _POOL_POINTS // (1 + event.outputs[0].width // 800)
-    size = min(max(pool_points // len(scenarios.values), 2 * count), 1536)
-    num_uniform, num_local = 2 * size // 3, size // 3
-
-    def moments(unit: Tensor) -> Tensor:
-        points = problem.points(box.from_uniform(unit).to(event.device), scenarios.values)
-        return quantile_moments(event.margins(points), scenarios, problem.allowed_failure).cpu()
-
-    continuous = any(axis.levels is None for axis in box.axes)
-    unit = uniforms(num_uniform, len(box), child_seed(seed, 0))
-    first = moments(unit)
-    importance = _locate(first, count // 4 if continuous else 0)[2]
-    centres = unit[systematic_sample(importance, num_local, offset=0.5)]
-    reach = (2 / num_uniform) ** (1 / len(box)) / 2
-    low, high = (centres - reach).clamp_min(0), (centres + reach).clamp_max(1)
-    local = torch.lerp(low, high, uniforms(num_local, len(box), child_seed(seed, 1)))
-    unit = torch.cat([unit, local])
-    inside = ((low <= unit[:, None]) & (unit[:, None] <= high)).all(-1).double()
-    volume = 1 / (num_uniform + inside @ (high - low).prod(-1).reciprocal())
-
-    both = torch.cat([first, moments(local)], dim=1)
-    quantiles, share, importance = _locate(both, count // 3 if continuous else 0)
-    index, boost = thin(volume * importance, count, offset=0.5)
-    chosen = box.from_uniform(unit[index]), (volume * share)[index] * boost, quantiles[index]
-    return WeightedDesigns(*(part.to(event.device) for part in chosen))
-
-
-def _locate(moments: Tensor, num_near: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each design's Q in the true band, the share of its volume that counts, and its importance."""
-    mean, sd = moments
-    # The widened band holds about `num_near` designs on each side of the boundary.
-    sides = [side[(side > 0) & (side < FAR / 2)].sort().values[:num_near] for side in (mean, -mean)]
-    resolution = min(float(side[-1]) if len(side) else 0.0 for side in sides) / 2
-    widened = (sd.square() + resolution**2).sqrt()
+def choose_designs(event: LatentEvent, population: DesignPopulation, count: int) -> WeightedDesigns:
+    """Up to `count` designs that stand for the doubt about the whole set."""
+    rows, volumes = population.thinned(finest=160, coarse=24)
+    designs, volumes = population.designs[rows].to(event.device), volumes.to(event.device)
+    margins = [
+        group.margins(event.problem.points(designs, pool.values))
+        for group, pool in zip(event.groups, population.pools, strict=True)
+    ]
+    mean, sd = quantile_moments(event, margins, population.pools)
+    mean = mean + population.offset
+    scale = float(volumes @ torch.special.ndtr(mean / sd))
+    mean = mean - (mean + _PLAUSIBLE * sd).max().clamp(-FAR / 4, 0)
+    problem, unit = event.problem, event.problem.design_box.to_unit(designs)
+    partner, resolution = _across_the_boundary(unit, mean)
+    if all(axis.levels is not None for axis in problem.design_box.axes):
+        resolution = 0 * resolution
+    widened = (sd.square() + resolution.square()).sqrt()
     a = mean / widened
-    near = a.clamp(-_FARTHEST, _FARTHEST)
-    beyond = ((near.square() - a.square()) / 2).exp() + 1e-6 / (1 + a.square()).square()
-    share = sd / widened * beyond * (mean > -FAR / 2) + 1e-100
-    return near * sd, share, share * (-near.square() / 2).exp()
+    standings = a.clamp(-_FARTHEST, _FARTHEST)
+    beyond = ((standings**2 - a**2) / 2).exp() + 5e-6 * scale / (1 + a**2) ** 2
+    weights = volumes * (sd / widened * beyond * (mean > -FAR / 2) + 1e-100)
+    index, inverse_chance = thin(weights * (-(standings**2) / 2).exp(), count, offset=0.5)
+
+    part = torch.where(resolution > 0, (mean - standings * sd) / (mean - mean[partner]), 0.0)
+    moved = problem.design_box.from_unit(unit.lerp(unit[partner], part.clamp(0, 1)[:, None])[index])
+    moved = torch.where(problem.allows(moved)[:, None], moved, designs[index])
+    return WeightedDesigns(moved, weights[index] * inverse_chance, standings[index], scale)
+
+
+def _across_the_boundary(unit: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Each design's nearest neighbour of the other class; and h, or zero if there is none."""
+    gaps, near = torch.cdist(unit, unit).topk(min(1 + _NUM_NEIGHBOURS, len(unit)), largest=False)
+    across = ((mean[:, None] >= 0) != (mean[near] >= 0)) & (
+        mean[near].minimum(mean[:, None]) > -FAR / 2
+    )
+    gap, place = gaps.where(across, torch.inf).min(-1, keepdim=True)
+    partner = near.gather(-1, place)[:, 0]
+    slope = (mean - mean[partner]).abs() / gap[:, 0].clamp_min(1e-12)
+    return partner, slope * gaps[:, -1] / _FARTHEST

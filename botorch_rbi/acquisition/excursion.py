@@ -7,20 +7,22 @@ from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi._utils.sampling import child_seed, thin, uniforms
+from botorch_rbi._utils.sampling import child_seed, thin
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.uncertainty import indicator_covariance
-from botorch_rbi.posterior.scenarios import ScenarioSampler
+from botorch_rbi.posterior.failure import Effort, own_scenarios
+from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
 from botorch_rbi.problem.problem import Problem
 
-_POOL_SIZE, _NUM_POINTS = 2**14, 512
+_NUM_DESIGNS, _POOL_SIZE, _NUM_POINTS = 1024, 2**14, 512
 
 
 class qExcursionSUR(Criterion):
     """The expected reduction of ∫∫ p(1 - p) dx dP(s), with p = P(the event holds at (x, s)).
 
     This is the closed form of Bect et al. (2012), for batches and for several limits. The design
-    box has volume one. With pending points, the value is that of them and the batch together.
+    box has volume one. With an α for each output, their integrals are added.
+    With pending points, the value is that of them and the batch together.
 
     Args:
         model: A Gaussian model of the outputs at points, in the problem's units.
@@ -48,16 +50,34 @@ class qExcursionSUR(Criterion):
         seed: int = 0,
     ) -> None:
         super().__init__(model, problem, posterior_transform, observation_noise, seed)
-        if scenarios is None:
-            pool = ScenarioSampler(self._event, child_seed(seed, 0)).draw(_POOL_SIZE)
+        samplers = scenario_samplers(self._event, child_seed(seed, 0))
+        if not problem.design_names:
+            designs, volumes = problem.bounds.new_empty(1, 0).to(self._event.device), torch.ones(1)
+        elif design_points is None:
+            population = DesignPopulation(self._event, samplers, _NUM_DESIGNS, child_seed(seed, 2))
+            designs, volumes = population.designs.to(self._event.device), population.weights
+            self.scale = float(volumes @ (population.margins >= 0).double())
         else:
-            pool = self._given_scenarios(scenarios)
-        designs = None if design_points is None else self._given_designs(design_points)
-        if designs is not None and scenarios is not None:
-            self._points = problem.points(designs, pool.values).flatten(0, 1)
-            self._weights = pool.weights.repeat(len(designs)) / len(designs)
+            designs = self._given_designs(design_points)
+            volumes = problem.allows(designs).double() / len(designs)
+            for sampler in samplers if scenarios is None else []:
+                sampler.adapt(designs[:256])
+        if scenarios is None and not problem.design_names:
+            own = own_scenarios(self._event, designs, Effort(_POOL_SIZE, 0, starts=8), seed)
+            values, weights = own.scenarios[0].to(designs), own.weights[0]
+            self.scale = float(weights @ self._event.failure_probability(own.margins)[0])
+        elif scenarios is None:
+            pools = [sampler.draw(_POOL_SIZE // len(samplers)) for sampler in samplers]
+            values = torch.cat([pool.values for pool in pools])
+            weights = torch.cat([pool.weights for pool in pools]) / len(pools)
         else:
-            self._sample_points(designs, pool.values, pool.weights)
+            values, weights, _ = self._given_scenarios(scenarios)
+        volumes = volumes.to(weights)
+        if design_points is not None and scenarios is not None:
+            self._points = problem.points(designs, values).flatten(0, 1)
+            self._weights = torch.outer(volumes, weights).flatten()
+        else:
+            self._sample_points(designs, volumes, values, weights)
         self._num_sites = len(self._points)
         self._now = now = [output.sites(self._points) for output in self._event.outputs]
         self._levels: list[list[Tensor]] = [[] for _ in now]
@@ -71,39 +91,44 @@ class qExcursionSUR(Criterion):
     @property
     def uncertainty(self) -> float:
         """∫∫ p(1 - p) dx dP(s), before any pending point is observed."""
-        p = torch.stack(self._holds).prod(0)
-        return float(self._weights @ (p * (1 - p)))
+        holds = torch.stack(self._holds)
+        p = torch.stack([holds[group.columns].prod(0) for group in self._event.groups])
+        return float(self._weights @ (p * (1 - p)).sum(0))
 
     def promising_points(self) -> Tensor:
         """Points at which a search for the maximum should start."""
         return self._points
 
-    def _sample_points(self, designs: Tensor | None, scenarios: Tensor, weights: Tensor) -> None:
-        box, device = self.problem.design_box, self._event.device
+    def _sample_points(
+        self, designs: Tensor, volumes: Tensor, scenarios: Tensor, weights: Tensor
+    ) -> None:
         generator = torch.Generator().manual_seed(child_seed(self.seed, 1))
         # Shuffling pairs two Sobol sequences without the correlation that they have in order.
-        order = torch.randperm(_POOL_SIZE, generator=generator).to(device)
-        if designs is None:
-            unit = uniforms(_POOL_SIZE, len(box), child_seed(self.seed, 2))
-            designs = box.from_uniform(unit).to(device)
-        paired = torch.arange(_POOL_SIZE, device=device) % len(scenarios)
-        points = self.problem.points(designs[order % len(designs)], scenarios[paired, None])
-        weights = weights[paired] / weights[paired].sum()
-        margins = self._event.margins(points.transpose(0, 1))
-        p = self._event.failure_probability(margins)[0]
-        # The second term ranks points when all look certain, so that a study keeps exploring.
-        importance = p * (1 - p) + 1e-12 / (1 + (margins.mean / margins.sd).amin(0)[0].square())
-        index, boost = thin(weights * importance, _NUM_POINTS, offset=0.5)
-        self._points, self._weights = points[index, 0], weights[index] * boost
+        design = torch.randperm(_POOL_SIZE, generator=generator).to(designs.device) % len(designs)
+        scenario = torch.arange(_POOL_SIZE, device=designs.device) % len(scenarios)
+        points = self.problem.points(designs[design], scenarios[scenario, None])
+        weights = volumes[design] * weights[scenario]
+        weights = weights * volumes.sum() / (weights.sum() + 1e-300)
+        importance = torch.zeros_like(weights)
+        for group in self._event.groups:
+            margins = group.margins(points.transpose(0, 1))
+            p, z = group.failure_probability(margins)[0], (margins.mean / margins.sd).amin(0)[0]
+            # The second term ranks points when all look certain, so that a study keeps exploring.
+            importance += p * (1 - p) + 1e-12 / (1 + z.square())
+        index, inverse_chance = thin(weights * importance, _NUM_POINTS, offset=0.5)
+        self._points, self._weights = points[index, 0], weights[index] * inverse_chance
 
     def _prepare(self) -> None:
         self._sites = [a.after_pending(s) for a, s in zip(self._lookaheads, self._now, strict=True)]
 
     def _score(self, X: Tensor) -> Tensor:
+        return torch.stack([self._gain(X, group.columns) for group in self._event.groups]).sum(0)
+
+    def _gain(self, X: Tensor, outputs: list[int]) -> Tensor:
         # Var ∏ p over independent outputs, built up one factor at a time.
         gain, square = X.new_zeros(()), X.new_ones(())
-        for k, lookahead in enumerate(self._lookaheads):
-            sites, (a, *other) = self._sites[k], self._levels[k]
+        for k in outputs:
+            lookahead, sites, (a, *other) = self._lookaheads[k], self._sites[k], self._levels[k]
             explained = lookahead.slopes(X, sites).square().sum(1)
             explained = explained + lookahead.pending_slopes(sites).square().sum(-1)
             r = explained / self._now[k].variance

@@ -18,7 +18,9 @@ class RandomChoice(AcquisitionFunction):
         generator = torch.Generator().manual_seed(seed)
         self._box = problem.box
         unit = torch.rand(1, len(problem.box), dtype=torch.double, generator=generator)
-        self._target = problem.box.from_uniform(unit)
+        self._target, dx = problem.box.from_uniform(unit), len(problem.design_names)
+        if not problem.allows(self._target[:, :dx]):
+            self._target[:, :dx] = problem.allowed_designs(1, seed)
 
     def promising_points(self) -> Tensor:
         return self._target

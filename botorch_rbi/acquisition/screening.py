@@ -1,4 +1,4 @@
-"""A closed-form stand-in for the RBI criterion, which says where Monte Carlo is worth its cost.
+"""An accelerator around the Monte Carlo criterion: a closed form for pairs that gain little.
 
 Take the quantile Q that decides a design as Gaussian. By Stein's lemma its covariance with an
 innovation is the average slope of the scenario that decides each path, so the share of its variance
@@ -9,79 +9,111 @@ of this is fitted to the paths whose Q is near zero: only those can change their
 import torch
 from torch import Tensor
 
+from botorch_rbi.acquisition.grid import Grid
+from botorch_rbi.acquisition.paths import PathCounter
 from botorch_rbi.acquisition.uncertainty import Form
-from botorch_rbi.posterior.event import LatentEvent
-from botorch_rbi.posterior.paths import OpenScenarios
+from botorch_rbi.posterior.event import FAR
 from botorch_rbi.posterior.scenarios import upper_rank
 
 
 class GaussianQuantile:
-    """The stand-in for `nx` designs.
+    """The closed form for the `nx` designs of a grid.
 
     Args:
-        event: The posterior.
-        scenarios: The `k` scenarios in doubt of each design.
-        margins: The `limits x nx x k x paths` margins of their sample paths.
-        allowed: For each design, the failure weight that it can bear among those scenarios.
-        pending_slopes: For each output, the `nx x k x p` slopes of the pending points.
+        grid: The designs, with `k` scenarios for each of `G` groups of `L` limits.
+        margins: The `G x L x nx x k x paths` margins of their sample paths.
+        pending_slopes: The `outputs x nx x k x p` slopes of the pending points.
         form: The measure of uncertainty.
 
     Attributes:
-        deciding: `nx x k`, the share of paths that each scenario decides.
+        deciding: `G x nx x k`, the share of paths that each scenario decides.
         doubt: For each design, p(1 - p).
+    """
+
+    def __init__(self, grid: Grid, margins: Tensor, pending_slopes: Tensor, form: Form) -> None:
+        self._form = form
+        num_groups, num_limits, nx, k, _ = margins.shape
+        worst, limit = (part.mT for part in margins.min(dim=1))
+        bearable = grid.bearable.mean(0)[..., None]
+        order, rank = upper_rank(worst, grid.weights[:, :, None], bearable[..., None])
+        scenario = order.gather(-1, rank)
+        holds_anyway = bearable >= grid.weights.sum(-1, keepdim=True)
+        quantile, group = worst.gather(-1, scenario)[..., 0].masked_fill(holds_anyway, FAR).min(0)
+        cell = (limit.gather(-1, scenario) * k + scenario)[..., 0].gather(0, group[None])[0]
+        nearness, self._a, self._variance = _fit_near_zero(quantile)
+        shares = margins.new_zeros(nx, num_groups * num_limits * k)
+        shares.scatter_add_(1, group * num_limits * k + cell, nearness)
+        shares = shares.view(nx, num_groups, num_limits, k).movedim(0, 2)
+        self.deciding = shares.sum(1)
+
+        # Q moves with the outputs by these weights, on average.
+        signs = grid.by_limit(torch.eye(len(pending_slopes)).to(shares))
+        self._gradient = torch.einsum("glo,glxk->oxk", signs, shares)[:, None, None]
+        self._usage = torch.einsum("glo,glxk->oxk", signs.abs(), shares)[:, None, None]
+        self.doubt = torch.special.ndtr(self._a) * torch.special.ndtr(-self._a)
+        self._pending = self._explained(pending_slopes.movedim(-1, 1)[:, None])
+        self._pending_gain = form.gaussian_gain(self._a, _saturated(self._pending))
+
+    def gains(self, slopes: Tensor) -> Tensor:
+        """The `b x nx` further gains, for `outputs x b x q x nx x k` slopes."""
+        explained = _saturated(self._pending + self._explained(slopes))
+        return (self._form.gaussian_gain(self._a, explained) - self._pending_gain).clamp_min(0)
+
+    def rough_gains(self, slopes: Tensor) -> Tensor:
+        """Like `gains`, but blind to signs, which may cancel only to first order."""
+        return self.doubt * (slopes.square() * self._usage).sum((0, 2, 4)) / self._variance
+
+    def _explained(self, slopes: Tensor) -> Tensor:
+        return (slopes * self._gradient).sum(-1).square().sum((0, 2)) / self._variance
+
+
+class Screening:
+    """Counts paths for a candidate of some promise, at the designs that carry its gain.
+
+    The rule fades in and sees no other candidate, so values are smooth and do not depend on what
+    is scored with them. With more paths, fewer pairs get the closed form.
+
+    Args:
+        counter: The Monte Carlo criterion.
+        closed_form: What stands in for it.
+        volumes: What each design counts for.
+        promising: The slopes of some of the best candidates.
+        num_paths: The number of the counter's paths.
     """
 
     def __init__(
         self,
-        event: LatentEvent,
-        scenarios: OpenScenarios,
-        margins: Tensor,
-        allowed: Tensor,
-        pending_slopes: list[Tensor],
-        form: Form,
+        counter: PathCounter,
+        closed_form: GaussianQuantile,
+        volumes: Tensor,
+        promising: Tensor,
+        num_paths: int,
     ) -> None:
-        self._form = form
-        num_limits, nx, k, _ = margins.shape
-        worst, limit = (part.mT for part in margins.min(dim=0))
-        order, rank = upper_rank(worst, scenarios.weights[:, None], allowed[:, None, None])
-        scenario = order.gather(-1, rank)
-        quantile = worst.gather(-1, scenario)[..., 0]
-        cell = (limit.gather(-1, scenario) * k + scenario)[..., 0]
-        shares = margins.new_zeros(nx, num_limits * k)
-        nearness, self._a, self._variance = _fit_near_zero(quantile)
-        shares.scatter_add_(1, cell, nearness)
-        shares = shares.view(nx, num_limits, k)
-        self.deciding = shares.sum(1)
+        self._counter, self._closed_form, self._volumes = counter, closed_form, volumes
+        self._effort = max(1, num_paths / 100)
+        # Paths cannot resolve a probability much below one in `num_paths`.
+        self._resolved = _smooth_step(closed_form.doubt * num_paths * 10)
+        self._best_gain = (closed_form.rough_gains(promising) @ volumes).max() + 1e-100
 
-        # Q moves with the outputs by these weights, on average.
-        self._gradient = margins.new_zeros(len(event.outputs), nx, k)
-        self._usage = torch.zeros_like(self._gradient)
-        for share, (output, sign, _) in zip(shares.unbind(1), event.limits, strict=True):
-            self._gradient[output] += sign * share
-            self._usage[output] += share
-        self.doubt = torch.special.ndtr(self._a) * torch.special.ndtr(-self._a)
-        self._pending = self._explained(
-            [slopes.permute(2, 0, 1)[None] for slopes in pending_slopes]
-        )
-        self._pending_gain = form.gaussian_gain(self._a, _saturated(self._pending))
+    def gains(self, slopes: Tensor) -> Tensor:
+        """The `b x nx` further gains, for `outputs x b x q x nx x k` slopes."""
+        gains = self._closed_form.gains(slopes)
+        rough = self._closed_form.rough_gains(slopes) * self._volumes + 1e-100
+        total = rough.sum(-1, keepdim=True)
+        typical = rough.square().sum(-1, keepdim=True) / total
+        promise = _smooth_step(4 * self._effort * total / self._best_gain - 1)
+        counted = self._resolved * promise * _smooth_step(2 * self._effort * rough / typical - 1)
+        design, batch = counted.T.nonzero(as_tuple=True)
+        if not len(batch):
+            return gains
+        exact = self._counter.gains(design, slopes.movedim(3, 2)[:, batch, design])
+        blend = torch.lerp(gains[batch, design], exact, counted[batch, design])
+        return gains.index_put((batch, design), blend)
 
-    def gains(self, slopes: list[Tensor]) -> Tensor:
-        """The `b x nx` further gains, for each output's `b x q x nx x k` slopes."""
-        explained = _saturated(self._pending + self._explained(slopes))
-        return (self._form.gaussian_gain(self._a, explained) - self._pending_gain).clamp_min(0)
 
-    def reach(self, slopes: list[Tensor]) -> Tensor:
-        """Like `gains`, but rough and blind to signs, which may cancel only to first order."""
-        moved = sum(
-            (b.square().sum(1) * u).sum(-1) for b, u in zip(slopes, self._usage, strict=True)
-        )
-        return self.doubt * moved / self._variance
-
-    def _explained(self, slopes: list[Tensor]) -> Tensor:
-        parts = (
-            (b * g).sum(-1).square().sum(1) for b, g in zip(slopes, self._gradient, strict=True)
-        )
-        return sum(parts) / self._variance
+def _smooth_step(t: Tensor) -> Tensor:
+    t = t.clamp(0, 1)
+    return t * t * (3 - 2 * t)
 
 
 def _fit_near_zero(quantile: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -15,8 +15,9 @@ class Straddle(Criterion):
     """1.96 σ - |m - level| (Bryan et al. 2005), in standard deviations of the training outputs.
 
     With several limits it is the distance from zero to the nearer end of the interval for the
-    smallest margin. A batch scores the sum over its points, each with the σ that remains after
-    the pending points and those before it have been observed.
+    smallest margin; with an α for each output, the best output counts. A batch scores the sum over
+    its points, each with the σ that remains after the pending points and those before it have been
+    observed.
 
     Args:
         model: A Gaussian model of the outputs at points, in the problem's units.
@@ -47,5 +48,8 @@ class Straddle(Criterion):
             explained = lookahead.factor(sites).tril(-1).square().sum(-1)
             sd = (sites.variance - explained).clamp_min(lookahead.output.floor).sqrt()
             moments.append((sites.mean, sd))
-        margins = self._event.margins_of(moments)
-        return torch.minimum(margins.worst(1.96), -margins.worst(-1.96)).sum(-1)
+        scores = []
+        for group in self._event.groups:
+            margins = group.margins_of([moments[k] for k in group.columns])
+            scores.append(torch.minimum(margins.worst(1.96), -margins.worst(-1.96)))
+        return torch.stack(scores).amax(0).sum(-1)

@@ -76,10 +76,16 @@ def _relative_entropy(new: Tensor, old: Tensor) -> Tensor:
     return new * (new / old).log() + (1 - new) * ((1 - new) / (1 - old)).log()
 
 
+def _squared_change(new: Tensor, old: Tensor) -> Tensor:
+    return (new - old).square()
+
+
+def _variance_gain(a: Tensor, r: Tensor) -> Tensor:
+    return indicator_covariance(a, None, r)
+
+
 FORMS = {
-    "variance": Form(
-        lambda new, old: (new - old).square(), lambda a, r: indicator_covariance(a, None, r)
-    ),
+    "variance": Form(_squared_change, _variance_gain),
     "misclassification": Form(_misclassification, _misclassification_gain),
     "entropy": Form(_relative_entropy, _entropy_gain),
 }

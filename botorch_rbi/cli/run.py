@@ -11,7 +11,7 @@ def register(subparsers: Any) -> None:
     parser = add_command(subparsers, "run", "run the study's program, or resume doing so", run)
     parser.add_argument("--budget", type=int, help="the total number of points")
     parser.add_argument("--workers", type=int, help="how many calls to run at a time")
-    parser.add_argument("--tolerance", type=float, help="stop at this expected error, such as 0.01")
+    parser.add_argument("--tolerance", type=float, help="stop at this relative error, such as 0.05")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -26,8 +26,4 @@ def run(arguments: argparse.Namespace) -> None:
     study.run(program, **options)
     print(f"{file.storage}: {tally(study.rows)}")
     if len(study.X) > 1:
-        estimate = study.estimate()
-        print(
-            f"The reliable set is {estimate.volume():.1%} of the design box, "
-            f"with an expected error of {estimate.expected_error():.1%} of the box."
-        )
+        print(study.estimate().summary())

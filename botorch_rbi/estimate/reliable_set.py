@@ -1,37 +1,48 @@
 """What a model says about the reliable set."""
 
-import inspect
+import warnings
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 from typing import Any
 
-import torch
 from botorch.acquisition.objective import PosteriorTransform
 from botorch.models.model import Model
 from torch import Tensor
 
-from botorch_rbi._utils.arrays import as_rows, as_tensor, check_count, check_share
-from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi._utils.arrays import as_rows, check_count, check_share
+from botorch_rbi._utils.ranges import far_outside
+from botorch_rbi._utils.sampling import child_seed
+from botorch_rbi.estimate.box import largest_box
+from botorch_rbi.estimate.optimum import cheapest
+from botorch_rbi.estimate.review import Review, review
+from botorch_rbi.estimate.sample import even_sample
+from botorch_rbi.estimate.summary import summary
+from botorch_rbi.estimate.survey import Survey
+from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.event import LatentEvent
-from botorch_rbi.posterior.reliability import ReliabilityPosterior
+from botorch_rbi.posterior.failure import Effort, FailureLaw, failure_law
+from botorch_rbi.posterior.optima import starting_points
+from botorch_rbi.problem.cost import Cost
+from botorch_rbi.problem.one_design import one_design
 from botorch_rbi.problem.problem import Problem
 
-_NUM_DESIGNS = 4096
-# τ itself is wanted more precisely than it takes to classify a design far from the boundary.
-_SCENARIOS_FOR_TAU = 1024
+MAX_SAMPLE = 100_000
+_SURVEY, _TAU, _SAMPLE, _SEARCH = range(4)  # Streams of random numbers.
 
 
 class SetEstimate:
     """The posterior of the reliable set Γ = {x : τ(x) ≥ α}.
 
     Methods take `n x dx` designs, as a tensor, array, list, mapping or data frame. The answer for
-    a design does not depend on the designs that come with it.
+    a design does not depend on the designs that come with it. A volume is a share of the whole
+    design box, on each variable's own scale; a forbidden design is never reliable.
 
     Args:
         model: A Gaussian model of the outputs at points, in the problem's units.
         problem: The problem.
         posterior_transform: Scalarises the model's outputs into the event's one output.
-        seed: Fixes scenarios and sample paths.
+        seed: Fixes designs, scenarios and sample paths.
     """
 
     def __init__(
@@ -44,149 +55,136 @@ class SetEstimate:
     ) -> None:
         self.model, self.problem = model, problem
         self._seed = check_count(seed, "seed", least=0)
-        event = LatentEvent(model, problem, posterior_transform)
-        self._posterior = ReliabilityPosterior(event, child_seed(seed, 0))
-        self._uniforms = uniforms(_NUM_DESIGNS, len(problem.design_box), child_seed(seed, 1))
-        self._surveyed = torch.empty(0, dtype=torch.double, device=event.device)
+        self.event = LatentEvent(model, problem, posterior_transform)
+        self._effort = Effort(scenarios=2048, in_doubt=48, starts=3)
 
     def probability(self, x: Any) -> Tensor:
         """The posterior probability that each design is reliable."""
-        return self._posterior.summarise(self._designs(x)).probability
+        return self.survey.probability(self._designs(x))
 
     def contains(self, x: Any, confidence: float | None = None) -> Tensor:
         """Whether each design is reliable: the best guess, or with probability `confidence`."""
         least = 0.5 if confidence is None else check_share(confidence, "confidence")
         return self.probability(x) >= least
 
-    def reliability(self, x: Any) -> Tensor:
-        """The posterior mean of τ(x)."""
-        return self._posterior.summarise(self._designs(x), _SCENARIOS_FOR_TAU).mean
+    def reliability(self, x: Any, output: str | None = None) -> Tensor:
+        """The posterior mean of τ(x): for all limits together, or for those of one `output`."""
+        return 1 - self.failure_law(x, output).mean
 
-    def reliability_interval(self, x: Any, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
-        """The ends of a central posterior interval for each τ(x)."""
-        summary = self._posterior.summarise(
-            self._designs(x), _SCENARIOS_FOR_TAU, check_share(confidence, "confidence")
-        )
-        return summary.low, summary.high
+    def reliability_interval(
+        self, x: Any, confidence: float = 0.95, output: str | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The ends of a central posterior interval for each τ(x), sampling error included."""
+        high, low = 1 - self.failure_law(x, output).interval(confidence)
+        return low, high
 
     def volume(self) -> Tensor:
         """The share of the design box that the best guess of Γ fills."""
-        return (self._survey() >= 0.5).double().mean()
+        return self.survey.volume()
 
     def volume_interval(self, confidence: float = 0.95) -> tuple[Tensor, Tensor]:
         """A cautious interval for the volume of Γ: all designs are taken to err together."""
-        tail, p = (1 - check_share(confidence, "confidence")) / 2, self._survey()
-        low, high = (p >= 1 - tail).double().mean(), (p > tail).double().mean()
-        # The volumes are themselves counted on Sobol designs.
-        volume, dim = self.volume(), len(self.problem.design_box)
-        count_error = 2 * (volume * (1 - volume) / len(p) ** (1 + 1 / dim)).sqrt() + 1 / len(p)
-        return (low - count_error).clamp_min(0), (high + count_error).clamp_max(1)
+        return self.survey.volume_interval(check_share(confidence, "confidence"))
 
     def expected_error(self) -> Tensor:
         """The share of the design box that the best guess is expected to misclassify."""
-        # A large error shows on few designs: stop at a standard error of about a tenth.
-        count = 256
-        while True:
-            p = self._survey(count)
-            errors = torch.minimum(p, 1 - p)
-            if errors.sum() >= 20 or count == _NUM_DESIGNS:
-                return errors.mean()
-            count *= 2
+        return self.survey.expected_error()
+
+    def relative_error(self) -> Tensor:
+        """The expected misclassified volume, as a share of the set's.
+
+        If the best guess is empty, it misses all of any set that there is. The result is then the
+        probability that some design is reliable.
+        """
+        return self.survey.relative_error()
+
+    def probability_of_any(self) -> Tensor:
+        """The posterior probability that some design is reliable."""
+        return self.survey.probability_of_any()
+
+    def nearest(self) -> Tensor:
+        """The design with the widest margin: the safest one, or the nearest to being reliable."""
+        return self.survey.nearest
+
+    def sample(self, n: int) -> Tensor:
+        """`n x dx` designs, spread evenly over the best guess of Γ; none if that is empty."""
+        if check_count(n, "n") > MAX_SAMPLE:
+            raise ValueError(f"`n` = {n} is past the limit of {MAX_SAMPLE:,}.")
+        return even_sample(self.survey, n, child_seed(self._seed, _SAMPLE))
 
     def minimize(self, cost: Callable[..., Any], confidence: float = 0.95) -> Tensor | None:
         """The cheapest design that is reliable with probability `confidence`, or None if none is.
 
         Args:
             cost: Takes one design by name, like the simulator: `lambda w, t: w * t`. A function
-                of one other argument is given `n x dx` designs, and returns `n` costs.
+                of one other argument is given `n x dx` designs, and returns `n` costs. An infinite
+                cost forbids a design.
             confidence: The least posterior probability that the design is reliable.
         """
-        least, box = check_share(confidence, "confidence"), self.problem.design_box
-        costs = self._batched(cost)
-        # The search hugs the boundary, where precision is dear, so only its finalists get that.
-        rough = self.coarse()
-        unit, p = self._uniforms, rough._survey().cpu()
-        price = costs(box.from_uniform(unit))
-        radius = 2 * _NUM_DESIGNS ** (-1 / len(box))
-        for step in range(12):
-            # Search around the cheapest safe designs or, while there are none, the likeliest.
-            safe = p >= least
-            best = torch.where(safe, price, torch.inf).min()
-            ranking = torch.where(safe, price, torch.inf) if safe.any() else -p
-            centres = unit[ranking.argsort()[: min(4, int(safe.sum()) or 4)]]
-            offsets = 2 * uniforms(128, len(box), child_seed(self._seed, 2, step)) - 1
-            trial = (centres[torch.arange(128) % len(centres)] + radius * offsets).clamp(0, 1)
-            trial_price = costs(box.from_uniform(trial))
-            # The designs that are only just cheaper are the likeliest to be safe.
-            cheaper = (trial_price < best).nonzero()[:, 0]
-            cheaper = cheaper[trial_price[cheaper].argsort(descending=True)[:48]]
-            trial_p = rough.probability(box.from_uniform(trial[cheaper])).cpu()
-            unit, p = torch.cat([unit, trial[cheaper]]), torch.cat([p, trial_p])
-            price = torch.cat([price, trial_price[cheaper]])
-            radius *= 0.9 if (trial_p >= least).any() else 0.6
-        finalists = _finalists(price, p, least)
-        finalists = finalists[self.contains(box.from_uniform(unit[finalists]), least).cpu()]
-        if not len(finalists):
-            return None
-        # Bisect towards the cheapest design that the coarse estimate does not rule out.
-        inside = unit[finalists[price[finalists].argmin()]]
-        outside = unit[torch.where(p >= min(0.1, least), price, torch.inf).argmin()]
-        for _ in range(5):
-            middle = (inside + outside) / 2
-            old, new = box.from_uniform(torch.stack([inside, middle])).split(1)
-            better = costs(new) < costs(old) and self.contains(new, least)
-            inside, outside = (middle, outside) if better else (inside, middle)
-        return box.from_uniform(inside)
+        least, survey = check_share(confidence, "confidence"), self.survey
+        seed = child_seed(self._seed, _SEARCH)
+        descent = Descent(self.event, survey.other_pools(seed), Cost(cost, self.problem))
+        starts = starting_points(descent, survey.population, count=6)
+        # The search lands where the surrogate is most hopeful, in any of dx + 1 directions.
+        strict = max(least, min(1 - (1 - least) / (1 + starts.shape[1]), 0.995))
+        found = cheapest(descent, starts, survey.probability, strict, seed)
+        return (
+            cheapest(descent, starts, survey.probability, least, seed) if found is None else found
+        )
+
+    def largest_box(self, confidence: float = 0.95, around: Any = None) -> Tensor | None:
+        """The `2 x dx` ends of the largest box of reliable designs, or None if there is none.
+
+        Args:
+            confidence: The least posterior probability that all its designs are reliable.
+            around: A design that the box must hold, such as a set point.
+        """
+        held = None if around is None else one_design(around, self.problem, "around")
+        seed = child_seed(self._seed, _SEARCH)
+        return largest_box(self.survey, check_share(confidence, "confidence"), held, seed)
+
+    def review(self, x: Any = None, confidence: float = 0.95) -> Review:
+        """How likely one design is to fail, where, and because of which inputs.
+
+        Args:
+            x: The design. It is left out where the problem has no design variable.
+            confidence: The posterior probability of each interval.
+        """
+        design, seed = one_design(x, self.problem, "x"), child_seed(self._seed, _TAU)
+        design = self._designs(design) if self.problem.design_names else design
+        return review(self.event, design, check_share(confidence, "confidence"), seed)
+
+    def summary(self) -> str:
+        """The answer in words: the set, or where there is no design variable, the review."""
+        return summary(self.survey) if self.problem.design_names else str(self.review())
 
     def coarse(self) -> "SetEstimate":
-        """A copy that spends at most about 1,000 scenarios on a design, as a picture needs.
+        """A copy that spends about 1,000 scenarios on a design and fewer designs, for a picture.
 
         The sampling error that remains widens the band of intermediate probabilities.
         """
         twin = copy(self)
-        twin._posterior, twin._surveyed = copy(self._posterior), self._surveyed[:0]
-        twin._posterior.most_scenarios = _SCENARIOS_FOR_TAU
+        twin.survey, twin._effort = self.survey.coarse(), self._effort._replace(scenarios=1024)
         return twin
 
-    def _survey(self, count: int = _NUM_DESIGNS) -> Tensor:
-        """The probabilities of the first `count` Sobol designs, each computed once."""
-        if count > len(self._surveyed):
-            fresh = self.problem.design_box.from_uniform(
-                self._uniforms[len(self._surveyed) : count]
-            )
-            designs, repeats = fresh.unique(dim=0, return_inverse=True)
-            self._surveyed = torch.cat([self._surveyed, self.probability(designs)[repeats]])
-        return self._surveyed[:count]
+    @cached_property
+    def survey(self) -> Survey:
+        """The population of designs, on which volumes are counted."""
+        if not self.problem.design_names:
+            raise ValueError("The problem has no design variable, and so no set: use `review()`.")
+        return Survey(self.event, child_seed(self._seed, _SURVEY))
+
+    def failure_law(self, x: Any, output: str | None = None) -> FailureLaw:
+        """The posterior mean of each 1 - τ(x), and draws of it."""
+        names = self.problem.output_names
+        if output is not None and output not in names:
+            raise ValueError(f"`output` must be one of {list(names)}, not {output!r}.")
+        event = self.event if output is None else self.event.only([names.index(output)])
+        return failure_law(event, self._designs(x), self._effort, child_seed(self._seed, _TAU))
 
     def _designs(self, x: Any) -> Tensor:
-        return as_rows(x, self.problem.design_names, "x").detach()
-
-    def _batched(self, cost: Callable[..., Any]) -> Callable[[Tensor], Tensor]:
-        if not callable(cost):
-            raise TypeError(f"`cost` must be a function, not {type(cost).__name__}.")
-        try:
-            inspect.signature(cost).bind(**dict.fromkeys(self.problem.design_names))
-        except TypeError:
-            evaluate = cost
-        else:
-
-            def evaluate(designs: Tensor) -> list[float]:
-                return [float(cost(**self.problem.named(design))) for design in designs]
-
-        def costs(designs: Tensor) -> Tensor:
-            values = as_tensor(evaluate(designs), "cost").detach().cpu().flatten()
-            if len(values) != len(designs) or values.isnan().any():
-                raise ValueError("`cost` must give one number, and not NaN, for each design.")
-            return values
-
-        return costs
-
-
-def _finalists(price: Tensor, p: Tensor, least: float) -> Tensor:
-    """The cheapest designs that look safe, the likeliest that are cheaper, and the safest."""
-    safe_price = torch.where(p >= least, price, torch.inf)
-    cheaper = torch.where(price < safe_price.min(), p, -1.0)
-    # Neighbours in rank are nearly the same design, so a verdict on one holds for the next.
-    ranks = torch.tensor([0, 2, 8, 32])
-    picks = [safe_price.argsort()[ranks], cheaper.argsort(descending=True)[ranks], p.argmax()[None]]
-    return torch.cat(picks).unique()
+        names = self.problem.design_names
+        designs = as_rows(x, names, "x").detach()
+        if remark := far_outside(designs.cpu(), names, self.problem.design_box.bounds, "`x`"):
+            warnings.warn(remark, stacklevel=3)
+        return designs

@@ -12,6 +12,7 @@ from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.rows import select
+from botorch_rbi.study.stopping import relative_error
 from botorch_rbi.study.study import Study, check_study
 
 # In per cent, where smaller errors are drawn: a logarithmic scale has no zero.
@@ -23,9 +24,13 @@ def plot_expected_error(
     ax: Axes | None = None,
     *,
     checks: int = 8,
+    relative: bool = False,
     true_error: Callable[[SetEstimate], float] | None = None,
 ) -> Axes:
-    """The share of the design box that the estimate expected to misclassify, against calls.
+    """The error that the estimate expected of itself, against calls.
+
+    It is a share of the design box. With `relative`, it is the error that `tolerance=` bounds: a
+    share of the set or, with no design variable, of the failure probability.
 
     The surrogate is fitted again to the results up to each check. The study is left as it was.
 
@@ -34,6 +39,7 @@ def plot_expected_error(
         ax: Where to draw.
         checks: The most points on the curve, from the end of the initial design until now. They
             are closest at the start, where the error falls fastest and a fit costs least.
+        relative: Whether to show the relative error.
         true_error: Gives the share that an estimate really misclassifies, to draw as well.
 
     Returns:
@@ -50,7 +56,10 @@ def plot_expected_error(
     expected, true = [], []
     for count in calls:
         estimate = study.estimate(calls=int(count))
-        expected.append(_percent(estimate.expected_error()))
+        is_relative = relative or not study.problem.design_names
+        expected.append(
+            _percent(relative_error(estimate) if is_relative else estimate.expected_error())
+        )
         if true_error is not None:
             true.append(_percent(true_error(estimate)))
 
@@ -58,9 +67,8 @@ def plot_expected_error(
     handles = axes.plot(calls, expected, "o-", color=DARK, label="expected")
     if true:
         handles += axes.plot(calls, true, "s--", color=ACCENT, label="true")
-    axes.set(
-        xlabel="simulator calls", ylabel="misclassified share\nof the design box", yscale="log"
-    )
+    share = "expected relative error" if is_relative else "misclassified share\nof the design box"
+    axes.set(xlabel="simulator calls", ylabel=share, yscale="log")
     low, high = np.log10(axes.get_ylim())
     axes.set_ylim(10 ** np.floor(low + 0.2) / 1.6, 10 ** np.ceil(high - 0.2) * 1.6)
     axes.yaxis.set_major_locator(LogLocator())
@@ -73,7 +81,7 @@ def plot_expected_error(
 
 
 def _percent(share: SupportsFloat) -> float:
-    return max(100 * float(share), _FLOOR)
+    return min(max(100 * float(share), _FLOOR), 1 / _FLOOR)
 
 
 def _percent_tick(value: float, _: int) -> str:

@@ -53,7 +53,7 @@ def plot_criterion(
         raise TypeError("`problem` must be the Problem that `criterion` was built for.")
     names = problem.input_names
     if variables is None:
-        variables = (names[0], *(names[len(problem.design_names) :] or names[1:]))[:2]
+        variables = (names[0], *(names[max(1, len(problem.design_names)) :] or names[1:]))[:2]
     columns = chosen_columns(variables, names)
     if len(columns) > 2:
         raise ValueError(f"`variables` must be one or two names, not {variables!r}.")

@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from botorch_rbi.problem.box import Axis, Box
 
@@ -36,6 +36,8 @@ def label(name: object, width: int = 28, lines: int = 3) -> str:
 
 def chosen_columns(variables: Any, names: Sequence[str], argument: str = "variables") -> list[int]:
     """The positions of `variables` among `names`; by default the first `MOST_SHOWN`."""
+    if not names:
+        raise ValueError("The problem has no design variable to plot: use `plot_review`.")
     if variables is None:
         return list(range(min(len(names), MOST_SHOWN)))
     chosen = list(variables) if isinstance(variables, list | tuple) else [variables]
@@ -102,7 +104,15 @@ def add_legend(axes: Any, handles: Sequence[Artist], title: str = "") -> None:
 def _format_axis(ax: Axes, side: str, name: str, axis: Axis, num_gaps: int) -> None:
     drawn = ax.xaxis if side == "x" else ax.yaxis
     drawn.set_label_text(label(name))
-    if axis.core:
+    if axis.is_log and not axis.pole:
+        getattr(ax, f"set_{side}scale")("log")
+        # Within a decade, matplotlib labels every minor tick, and they collide.
+        drawn.set_minor_formatter(NullFormatter())
+        if axis.upper < 100 * axis.lower:
+            near = axis.upper < 5 * axis.lower
+            drawn.set_major_locator(MaxNLocator(num_gaps) if near else LogLocator(subs=(1, 2, 5)))
+            drawn.set_major_formatter("{x:g}")
+    elif axis.core:
         # On a linear scale, the bulk of a heavy-tailed input would shrink to a line.
         centre, width = axis.core
         stretch = (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
@@ -22,9 +23,10 @@ from botorch_rbi.plots.panels import (
     add_legend,
     arranged,
     chosen_columns,
+    label,
     panels,
 )
-from botorch_rbi.plots.slices import Slice, anchor, held_fixed, sketch, telling_design
+from botorch_rbi.plots.slices import Slice, anchor, held_fixed, sketch, telling_design, view
 from botorch_rbi.study.study import Study
 
 Reliability = Callable[[Tensor], Any]
@@ -49,14 +51,15 @@ def plot_set(
 ) -> Any:
     """The reliable set and the probability of belonging to it.
 
-    One design variable gives a curve, two a map, and more a slice for each pair.
+    One design variable gives a curve, two a map, and more a slice for each pair. The plot
+    zooms to a set that fills under 2% of the box.
 
     Args:
         estimate: A `SetEstimate`, or a study for its current one.
         ax: One `Axes`, or a `(k - 1) x (k - 1)` array of them for `k > 2` variables.
         variables: The design variables to show; by default the first six.
         at: The design that slices pass through, or some of its values by name. By default it is
-            one near both the set's boundary and the centre of the box.
+            one near both the set's boundary and the centre of the box, or inside a small set.
         truth: The exact τ of `n x dx` designs, to draw the exact boundary.
 
     Returns:
@@ -67,8 +70,9 @@ def plot_set(
     columns = chosen_columns(variables, names)
     through = anchor(at, names, lambda: telling_design(found))
     axes, size = arranged(ax, columns), _GRID_SIZES.get(len(columns), 49)
-    for panel in panels(axes, columns, names, problem.design_box):
-        grid = Slice(problem.design_box, through, panel.columns, size)
+    box = view(found, through)
+    for panel in panels(axes, columns, names, box):
+        grid = Slice(box, through, panel.columns, size)
         probability = grid.refined(found.probability)
         if len(columns) == 1:
             _draw_curve(panel.ax, grid, probability)
@@ -76,8 +80,8 @@ def plot_set(
             shading = panel.ax.contourf(*grid.coordinates, probability, _LEVELS, cmap=SHADES)
             panel.ax.contour(*grid.coordinates, probability, [0.5], colors="black", zorder=3)
         if truth is not None:
-            coarse = Slice(problem.design_box, through, panel.columns, size // 2 + 1)
-            _draw_exact_boundary(panel.ax, coarse, _exact(truth, coarse), problem.alpha)
+            coarse = Slice(box, through, panel.columns, size // 2 + 1)
+            _draw_exact_boundary(panel.ax, coarse, _exact(truth, coarse), problem.groups[0].alpha)
 
     if len(columns) == 1:
         handles: list[Artist] = [Patch(**_RELIABLE)]
@@ -102,7 +106,7 @@ def plot_reliability(
 ) -> Axes:
     """The reliability τ along one design variable, with its posterior band, against α.
 
-    The scale is logit if α is within 1% of 0 or 1.
+    The scale is logit if α is within 1% of 0 or 1. With an α for each output, each has a curve.
 
     Args:
         estimate: A `SetEstimate`, or a study for its current one.
@@ -119,27 +123,29 @@ def plot_reliability(
     problem, names = found.problem, found.problem.design_names
     columns = chosen_columns([names[0] if variable is None else variable], names, "variable")
     through = anchor(at, names, lambda: telling_design(found))
-    grid = Slice(problem.design_box, through, columns, 101)
+    box = view(found, through)
+    grid, alphas = Slice(box, through, columns, 65), [group.alpha for group in problem.groups]
     [x], designs = grid.coordinates, grid.points()
-    low, high = map(grid.drawable, found.reliability_interval(designs, confidence))
     # Zero and one, which a logit scale lacks, are drawn along its ends.
     edge = problem.tail / 100 if problem.tail <= 0.0101 else 0.0
-    ends = (max(edge, 0.01), 1 - edge) if problem.alpha > 0.5 else (edge, min(1 - edge, 0.99))
+    ends = (max(edge, 0.01) if min(alphas) > 0.5 else edge, 1 - edge if max(alphas) > 0.5 else 0.99)
     ends = ends if edge else (0.0, 1.0)
 
-    [(ax, _)] = panels(arranged(ax, columns), columns, names, problem.design_box)
-    mean = grid.drawable(found.reliability(designs))
-    handles = [
-        *ax.plot(x, mean.clip(*ends), color=DARK, label="posterior mean"),
-        ax.fill_between(
-            x,
-            low.clip(*ends),
-            high.clip(*ends),
-            fc=SHADES(0.5),
-            label=f"{100 * confidence:g}% band",
-        ),
-        ax.axhline(problem.alpha, color="black", linestyle=":", label=f"α = {problem.alpha:.12g}"),
-    ]
+    [(ax, _)] = panels(arranged(ax, columns), columns, names, box)
+    handles: list[Artist] = []
+    for k, alpha in enumerate(alphas):
+        output = problem.output_names[k] if len(alphas) > 1 else None
+        law = found.failure_law(designs, output)
+        mean, low, high = (
+            grid.drawable(1 - p).clip(*ends) for p in (law.mean, *law.interval(confidence))
+        )
+        colour, fill = (f"C{k}", to_rgba(f"C{k}", 0.25)) if output else (DARK, SHADES(0.5))
+        line = ax.plot(x, mean, color=colour, label=label(output or "posterior mean"))
+        band = ax.fill_between(x, low, high, fc=fill, label=f"{100 * confidence:g}% band")
+        mark = ax.axhline(
+            alpha, color=colour if output else "black", ls=":", label=f"α = {alpha:.12g}"
+        )
+        handles += [*line, mark] if output else [*line, band, mark]
     if truth is not None:
         handles += ax.plot(x, _exact(truth, grid).clip(*ends), "--", color=ACCENT, label="exact")
     if edge:

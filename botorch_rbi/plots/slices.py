@@ -1,6 +1,7 @@
 """Functions of designs or points, on a grid along one or two variables with the rest held fixed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from scipy import ndimage
 from torch import Tensor
 
 from botorch_rbi._utils.arrays import as_rows
-from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.problem.box import Axis, Box
 from botorch_rbi.study.study import Study
+
+# Plots zoom to a set that fills less than this share of the box.
+_SMALL = 0.02
 
 
 class Slice:
@@ -95,20 +98,51 @@ def anchor(at: Any, names: Sequence[str], default: Callable[[], Tensor]) -> Tens
 
 
 def telling_design(estimate: SetEstimate) -> Tensor:
-    """The design nearest the box's centre that is not of the centre's class, or else the centre.
+    """A design through which slices meet the set, or come nearest to it.
 
-    The boundary passes near it, whereas slices through the centre often miss a small set.
+    For a large set it is the one nearest the box's centre that is not of the centre's class, so
+    that the boundary passes near.
     """
-    box = estimate.problem.design_box
-    unit = torch.cat([torch.full((1, len(box)), 0.5), uniforms(512, len(box), seed=0)])
+    if estimate.volume() < _SMALL:
+        return estimate.nearest()
+    box, survey = estimate.problem.design_box, estimate.survey
+    unit = box.to_unit(survey.population.designs[survey.sample()[0]])
     # Multiples of 1/20 of the range are easier to quote.
-    unit = ((20 * unit).round() / 20).unique(dim=0)
+    unit = ((20 * torch.cat([torch.full_like(unit[:1], 0.5), unit])).round() / 20).unique(dim=0)
     designs = box.from_unit(unit[(unit - 0.5).norm(dim=-1).argsort(stable=True)])
     at_centre = estimate.contains(designs[:1])
     for batch in designs.split(32):
         if (differs := estimate.contains(batch) != at_centre).any():
             return batch[int(differs.byte().argmax())]
-    return designs[0]
+    return designs[0] if at_centre else estimate.nearest()
+
+
+def view(estimate: SetEstimate, through: Tensor) -> Box:
+    """The design box or, for a small set, the part of it around the set at `through`."""
+    box = estimate.problem.design_box
+    if not 0 < estimate.volume() < _SMALL:
+        return box
+    rows, _, p = estimate.survey.sample()
+    centre = box.to_unit(through)
+    unit = torch.cat(
+        [box.to_unit(estimate.survey.population.designs[rows[p >= 0.5]]), centre[None]]
+    )
+    low, high = unit.aminmax(dim=0)
+    if estimate.contains(through[None]):
+        # A thin sheet, or one of several far pieces, would vanish in a view of the whole set.
+        steps = torch.logspace(-5, 0, 21, dtype=torch.double)
+        moves = torch.stack([steps, -steps])[..., None, None] * torch.eye(len(box))
+        trials = (centre + moves).flatten(0, 2)
+        inside = estimate.contains(box.from_unit(trials.clamp(0, 1))).cpu()
+        inside = (inside & ((trials >= 0) & (trials <= 1)).all(-1)).view(2, len(steps), -1)
+        reach = 12 * steps[(inside.cumprod(1).sum(1).amax(0)).clamp_max(len(steps) - 1)]
+        low, high = low.maximum(centre - reach), high.minimum(centre + reach)
+    margin = (high - low) / 2 + 1e-9
+    ends = box.from_unit(torch.stack([low - margin, high + margin]).clamp(0, 1)).T.tolist()
+    return Box(
+        axis if axis.levels is not None else replace(axis, lower=lower, upper=upper)
+        for axis, (lower, upper) in zip(box.axes, ends, strict=True)
+    )
 
 
 def held_fixed(through: Tensor, names: Sequence[str], columns: Sequence[int]) -> str:

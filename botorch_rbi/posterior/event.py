@@ -1,7 +1,10 @@
 """The event of a problem, seen through a model's latent Gaussian outputs."""
 
 import math
+from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from statistics import NormalDist
 from typing import NamedTuple
 
 import torch
@@ -33,7 +36,7 @@ class Margins(NamedTuple):
     mean: Tensor
     sd: Tensor
 
-    def worst(self, num_sds: float = 0.0) -> Tensor:
+    def worst(self, num_sds: float | Tensor = 0.0) -> Tensor:
         """The smallest margin of each point, when all move by `num_sds` standard deviations."""
         return (self.mean + num_sds * self.sd).amin(0)
 
@@ -44,10 +47,20 @@ class Margins(NamedTuple):
 class LatentEvent:
     """A model's independent Gaussian outputs, and the problem's limits on their scale.
 
+    Attributes:
+        columns: The places of `outputs` among the problem's.
+        groups: The events that must each reach an α of their own; one, if there is one α. They
+            share no output, so a posteriori they are independent.
+        allowed: For a group, the most scenario weight that may violate it at a reliable design.
+        tail: For a group, the smaller of α and 1 - α.
+
     Raises:
         UnsupportedError: If the model is not a single Gaussian process for each output.
         ValueError: If the model does not fit the problem.
     """
+
+    allowed: float
+    tail: float
 
     @torch.no_grad()
     def __init__(
@@ -56,17 +69,51 @@ class LatentEvent:
         check_problem(problem)
         self.problem, self.success = problem, success_of(model)
         self.outputs, levels, self.device = read_model(model, problem, posterior_transform)
+        self.columns = list(range(len(self.outputs)))
         self.limits = [
             Limit(index, sign, float(levels[side, index].nan_to_num(0, FAR, -FAR)))
             for index in range(len(self.outputs))
             for side, sign in enumerate([1.0, -1.0])
             if problem.limits[side, index].isfinite()
         ]
+        self.groups = [self.only(group.outputs) for group in problem.groups]
+        for event, group in zip(self.groups, problem.groups, strict=True):
+            event.allowed, event.tail = group.allowed_failure, group.tail
+
+    def only(self, outputs: Sequence[int]) -> "LatentEvent":
+        """The event that the limits of these outputs hold."""
+        part = copy(self)
+        part.outputs = [self.outputs[k] for k in outputs]
+        part.columns = [self.columns[k] for k in outputs]
+        part.limits = [
+            limit._replace(output=outputs.index(limit.output))
+            for limit in self.limits
+            if limit.output in outputs
+        ]
+        return part
+
+    def allowing(self, failure: float) -> "LatentEvent":
+        """The same event as one group, which may be violated with this probability."""
+        whole = self.only(range(len(self.outputs)))
+        whole.groups, whole.allowed, whole.tail = [whole], failure, min(failure, 1 - failure)
+        return whole
+
+    def stricter(self, beta: float) -> "LatentEvent":
+        """The same event, with `beta` added to each group's reliability index."""
+        twin, normal = copy(self), NormalDist()
+        twin.groups = [
+            g.allowing(normal.cdf(normal.inv_cdf(g.allowed) - beta)) for g in self.groups
+        ]
+        return twin
 
     def margins(self, points: Tensor) -> Margins:
         """The margins at `nx x ns x d` points."""
-        mean, sd = self.margins_of([output.marginals(points) for output in self.outputs])
-        return self.where_it_runs(Margins(mean, sd), points)
+        return self.where_it_runs(self.modelled_margins(points), points)
+
+    def mean_margins(self, points: Tensor) -> Tensor:
+        """The `nx x ns` smallest margins of the posterior mean, which cost less."""
+        moments = [(mean, mean) for mean in (output.means(points) for output in self.outputs)]
+        return self.where_it_runs(self.margins_of(moments), points).worst()
 
     def where_it_runs(self, margins: Margins, points: Tensor) -> Margins:
         """The margins, with the event violated at the points where the simulator fails."""
@@ -74,7 +121,7 @@ class LatentEvent:
             return margins
         return Margins(margins.mean.masked_fill(fails(self.success(points)), -FAR), margins.sd)
 
-    def cautious_margins(self, points: Tensor, exact: bool = False) -> Margins:
+    def modelled_margins(self, points: Tensor, exact: bool = True) -> Margins:
         """The margins, were the simulator never to fail, with the outputs' shared errors added.
 
         Unless `exact`, a standard deviation may be overstated as far as the margin stays `CERTAIN`.
@@ -83,8 +130,8 @@ class LatentEvent:
         for k, output in enumerate(self.outputs):
             widening = math.hypot(1, output.shared_error)
             levels = points.new_tensor([limit.level for limit in self.limits if limit.output == k])
-            harmless = partial(_nearest_gap, levels, CERTAIN * widening)
-            mean, sd = output.marginals(points, None if exact else harmless)
+            negligible_sd = partial(_nearest_gap, levels, CERTAIN * widening)
+            mean, sd = output.marginals(points, None if exact else negligible_sd)
             moments.append((mean, sd * widening))
         return self.margins_of(moments)
 

@@ -25,10 +25,6 @@ class OpenScenarios(NamedTuple):
     settled: Tensor  # nx, the failure weight of all other scenarios
     sampled: Tensor  # nx, whether these are only a sample of the scenarios in doubt
 
-    def of(self, designs: Tensor) -> "OpenScenarios":
-        rest = (part[designs] for part in self[2:])
-        return OpenScenarios(self.points[designs], self.margins[:, designs], *rest)
-
 
 def open_scenarios(
     event: LatentEvent,
@@ -56,8 +52,8 @@ def open_scenarios(
     )
     importance = weights * (failure * (1 - failure)).sqrt()
     in_doubt = (importance > 0).sum(-1)
-    index, boost = thin(importance, min(most, max(1, int(in_doubt.max()))), offset)
-    kept_weights = weights.expand_as(failure).gather(-1, index) * boost
+    index, inverse_chance = thin(importance, min(most, max(1, int(in_doubt.max()))), offset)
+    kept_weights = weights.expand_as(failure).gather(-1, index) * inverse_chance
     kept_failure = failure.gather(-1, index)
     rows = torch.arange(len(points), device=points.device)[:, None]
     return OpenScenarios(
@@ -75,7 +71,21 @@ def path_factor(output: GaussianOutput, sites: Sites) -> Tensor:
     return cholesky(output.covariance(sites, sites), output.floor + 1e-6 * sites.variance)
 
 
-def path_margins(event: LatentEvent, means: Tensor, residuals: list[Tensor]) -> Tensor:
-    """`limits x nx x k x paths` margins, from their means and each output's centred paths."""
-    moved = [limit.sign * residuals[limit.output] for limit in event.limits]
-    return means[..., None] + torch.stack(moved)
+def shared_errors(output: GaussianOutput, sites: Sites) -> Tensor:
+    """`nx x k x 1` factors of the error that all scenarios of a design share."""
+    return output.shared_error * sites.variance.sqrt()[..., None]
+
+
+def failure_weights(event: LatentEvent, scenarios: OpenScenarios, white: Tensor) -> Tensor:
+    """The `nx x paths` weights of the scenarios that violate the event on each sample path.
+
+    `white` holds `outputs x (1 + k) x paths` standard normals, or more.
+    """
+    residuals = []
+    for output, normals in zip(event.outputs, white, strict=True):
+        sites = output.sites(scenarios.points)
+        factor = torch.cat([shared_errors(output, sites), path_factor(output, sites)], dim=-1)
+        residuals.append(factor @ normals[: factor.shape[-1]])
+    moves = torch.stack([sign * residuals[k] for k, sign, _ in event.limits])
+    violated = (scenarios.margins[..., None] + moves).amin(0) < 0
+    return scenarios.settled[:, None] + (scenarios.weights[:, None] @ violated.double())[:, 0]

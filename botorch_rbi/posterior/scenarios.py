@@ -6,6 +6,7 @@ the regions where the model says that designs near the boundary fail (the cross-
 """
 
 import math
+from copy import copy
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from botorch_rbi._utils.sampling import child_seed, spatial_order, systematic_sa
 from botorch_rbi.posterior.event import LatentEvent
 
 # Below this α or 1 - α, scenarios are importance sampled.
-_RARE = 0.04
+RARE = 0.04
 _NOMINAL_SHARE, _WIDE_SHARE, _NUM_CENTRES = 0.125, 0.25, 12
 
 
@@ -50,70 +51,106 @@ def deciding_margin(margins: Tensor, weights: Tensor, allowed: float) -> Tensor:
     return margins.gather(-1, order.gather(-1, rank))[..., 0]
 
 
+class Mixture(NamedTuple):
+    """A mixture of isotropic normals, or a `...` batch of them, to importance sample from."""
+
+    centres: Tensor  # ... x c x dim
+    sds: Tensor  # ... x c
+    shares: Tensor  # ... x c
+
+    @classmethod
+    def nominal(cls, dim: int) -> "Mixture":
+        one = torch.ones(1, dtype=torch.double)
+        return cls(one.new_zeros(1, dim), one, one)
+
+    @classmethod
+    def around(cls, centres: Tensor, shares: Tensor, beta: float | Tensor) -> "Mixture":
+        """Unit normals at `centres`, the nominal law, and one widened to the radius `beta`."""
+        *batch, _, dim = centres.shape
+        one = centres.new_ones(*batch, 1)
+        wide = (1 + torch.as_tensor(beta).to(one)[..., None] ** 2 / dim).sqrt()
+        rest = (1 - _NOMINAL_SHARE - _WIDE_SHARE) * shares
+        shares = torch.cat([_NOMINAL_SHARE * one, _WIDE_SHARE * one, rest], dim=-1)
+        return cls(
+            torch.cat([centres.new_zeros(*batch, 2, dim), centres], dim=-2),
+            torch.cat([one, wide * one, torch.ones_like(rest)], dim=-1),
+            shares / shares.sum(-1, keepdim=True),
+        )
+
+    def draw(self, count: int, seed: int) -> tuple[Tensor, Tensor]:
+        """`... x count x dim` Sobol normals, and their weights under the nominal law."""
+        *batch, _, dim = self.centres.shape
+        u = uniforms(count, dim + 1, seed)
+        lots = u[:, dim].expand(*batch, -1).contiguous()
+        component = torch.searchsorted(self.shares.cumsum(-1)[..., :-1].contiguous(), lots)
+        centres = self.centres.take_along_dim(component[..., None], dim=-2)
+        z = centres + self.sds.gather(-1, component)[..., None] * torch.special.ndtri(u[:, :dim])
+        sds, shares = self.sds[..., None, :], self.shares[..., None, :]
+        scaled = (torch.cdist(z, self.centres) / sds).square()
+        log_mixture = (shares.log() - dim * sds.log() - scaled / 2).logsumexp(-1)
+        return z, (-z.square().sum(-1) / 2 - log_mixture).softmax(-1)
+
+
 class ScenarioSampler:
-    """Draws scenarios for one model and problem.
+    """Draws scenarios for one group of limits, which all designs share.
 
     Attributes:
         dim: The dimensions over which the event's boundary runs, for the Sobol points.
         fewest: The smallest count, a power of two, that roughly resolves α.
+        is_rare: Whether scenarios are importance sampled, so that they need to `adapt`.
     """
 
     def __init__(self, event: LatentEvent, seed: int) -> None:
-        self._event, self._seed = event, seed
-        problem = event.problem
-        dim = problem.law.dim
+        self.event, self._seed = event, seed
+        law = event.problem.law
         # Rows of a table are ordered along one axis only, so they gain little from even spacing.
-        self.dim = 10 * dim if problem.law.num_rows else dim
-        self._centres = torch.zeros(1, dim, dtype=torch.double)
-        self._sds = self._shares = torch.ones(1, dtype=torch.double)
+        self.dim = 10 * law.dim if law.num_rows else law.dim
+        self._mixture, self._pools = Mixture.nominal(law.dim), dict[int, Scenarios]()
         # The normal that picks a table's row says little about where that row lies.
-        if problem.tail >= _RARE or problem.law.num_rows:
-            self.fewest = max(64, 2 ** math.ceil(math.log2(4 / problem.tail)))
-        else:
-            self.fewest, self.dim = 128, 2 * dim
-            self._wide_sd = math.sqrt(1 + NormalDist().inv_cdf(problem.tail) ** 2 / dim)
-            self._adapt()
+        self.is_rare = event.tail < RARE and not law.num_rows
+        self.fewest = max(64, 2 ** math.ceil(math.log2(4 / event.tail)))
+        if self.is_rare:
+            self.fewest, self.dim = 128, 2 * law.dim
 
     def draw(self, count: int) -> Scenarios:
         """`count` scenarios, or all of them if there are no more than that."""
-        problem, device = self._event.problem, self._event.device
-        if atoms := problem.all_scenarios(count):
-            return Scenarios(*atoms, exact=True).arranged(device)
-        z, weights = self._normals(count, self._seed)
-        return Scenarios(problem.scenarios(z), weights, exact=False).arranged(device)
+        if count not in self._pools:
+            problem = self.event.problem
+            if atoms := problem.all_scenarios(count):
+                pool = Scenarios(*atoms, exact=True)
+            else:
+                z, weights = self._mixture.draw(count, self._seed)
+                pool = Scenarios(problem.scenarios(z), weights, exact=False)
+            self._pools[count] = pool.arranged(self.event.device)
+        return self._pools[count]
 
-    def _normals(self, count: int, seed: int) -> tuple[Tensor, Tensor]:
-        dim = self._centres.shape[1]
-        u = uniforms(count, dim + 1, seed)
-        component = torch.bucketize(u[:, dim].contiguous(), self._shares.cumsum(0)[:-1])
-        z = self._centres[component] + self._sds[component, None] * torch.special.ndtri(u[:, :dim])
-        scaled = (z[:, None] - self._centres).square().sum(-1) / self._sds.square()
-        log_mixture = (self._shares.log() - dim * self._sds.log() - scaled / 2).logsumexp(-1)
-        return z, (-z.square().sum(-1) / 2 - log_mixture).softmax(0)
+    def reseeded(self, seed: int) -> "ScenarioSampler":
+        """The same sampler, with other random numbers."""
+        twin = copy(self)
+        twin._seed, twin._pools = seed, {}
+        return twin
 
-    def _set_mixture(self, centres: Tensor, shares: Tensor) -> None:
-        self._centres = torch.cat([centres.new_zeros(2, centres.shape[1]), centres])
-        self._sds = torch.cat([shares.new_tensor([1, self._wide_sd]), torch.ones_like(shares)])
-        fixed = shares.new_tensor([_NOMINAL_SHARE, _WIDE_SHARE])
-        self._shares = torch.cat([fixed, (1 - fixed.sum()) * shares])
-        self._shares /= self._shares.sum()
-
-    def _adapt(self) -> None:
-        problem = self._event.problem
-        box, allowed = problem.design_box, problem.allowed_failure
-        designs = box.from_uniform(uniforms(96, len(box), child_seed(self._seed, 0)))
-        self._set_mixture(self._centres[:0], self._shares[:0])
+    def adapt(self, designs: Tensor) -> None:
+        """Centre the scenarios where those of `designs` that are nearest the boundary fail."""
+        if not self.is_rare or not len(designs):
+            return
+        event, allowed = self.event, self.event.allowed
+        beta = NormalDist().inv_cdf(event.tail)
+        mixture = Mixture.around(self._mixture.centres[:0], self._mixture.shares[:0], beta)
         for stage, (count, kept) in enumerate([(256, 32), (384, 24), (512, 24)], start=1):
-            z, weights = self._normals(count, child_seed(self._seed, stage))
-            points = problem.points(designs, problem.scenarios(z)).to(self._event.device)
+            z, weights = mixture.draw(count, child_seed(self._seed, stage))
+            points = event.problem.points(designs.cpu(), event.problem.scenarios(z))
             # Scenarios that may well be in the tail count as if they were.
-            margins = self._event.margins(points).worst(-1.0 if allowed < 0.5 else 1.0).cpu()
-            nearest = deciding_margin(margins, weights, allowed).abs().argsort()[:kept]
+            margins = event.margins(points.to(event.device))
+            worst = margins.worst(-1.0 if allowed < 0.5 else 1.0).cpu()
+            nearest = deciding_margin(worst, weights, allowed).abs().argsort()[:kept]
             designs = designs[nearest]
-            order, rank = upper_rank(margins[nearest], weights, allowed)
+            order, rank = upper_rank(worst[nearest], weights, allowed)
             place = order.argsort(dim=-1)
             mass = weights * (place <= rank if allowed < 0.5 else place >= rank)
-            self._set_mixture(*_cluster(z, (mass / mass.sum(-1, keepdim=True)).mean(0)))
+            mass = (mass / mass.sum(-1, keepdim=True)).mean(0)
+            mixture = Mixture.around(*_cluster(z, mass), beta)
+        self._mixture, self._pools = mixture, {}
 
 
 def _cluster(z: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:

@@ -45,8 +45,8 @@ class Sieve:
         _, sizes, axes = torch.linalg.svd(known, full_matrices=False)
         whitening = axes.T / (sizes + 1e-7 * sizes[0])
         self._known, self._wanted = known @ whitening, wanted @ whitening
-        # A fit flatters the points that it leans on.
-        self._flattery = (1 - self._known.square().sum(-1)).clamp_min(1e-12).sqrt()
+        # Residuals are studentised, since a fit comes closest to the points of high leverage.
+        self._residual_scale = (1 - self._known.square().sum(-1)).clamp_min(1e-12).sqrt()
         # No pilot point has a leverage above one. Beyond that, a polynomial says nothing.
         leverage = self._wanted.square().sum(-1)
         self._doubt = torch.where(leverage < 1, _SAFETY * (1 + leverage).sqrt(), torch.inf)
@@ -58,7 +58,7 @@ class Sieve:
 
     def _surely_positive(self, values: Tensor) -> Tensor:
         coefficients = values @ self._known
-        misses = (values - coefficients @ self._known.T).abs() / self._flattery
+        misses = (values - coefficients @ self._known.T).abs() / self._residual_scale
         return (coefficients / misses.amax(-1, keepdim=True)) @ self._wanted.T > self._doubt
 
 
@@ -77,7 +77,7 @@ def left_open(
     weights[design, place] = pool.weights[scenario]
     shape = (len(event.limits), *chosen.shape)
     margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
-    found = event.cautious_margins(points[design, place][None])
+    found = event.modelled_margins(points[design, place][None], exact=False)
     for padded, values in zip(margins, found, strict=True):
         padded[:, design, place] = values[:, 0]
     return Weighted(points, margins, weights)

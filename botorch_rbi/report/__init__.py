@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
 from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.estimate.summary import percent
 from botorch_rbi.plots import (
     plot_criterion,
     plot_evaluations,
@@ -60,7 +61,7 @@ def report_page(study: Study, title: str = "Study") -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["percent"] = lambda share: f"{100 * float(share):.3g}%"
+    environment.filters["percent"] = percent
     return environment.get_template("page.html").render(
         title=title,
         problem=problem,
@@ -94,7 +95,7 @@ def _findings(study: Study, estimate: SetEstimate) -> Iterator[Section]:
     yield Section(
         "Progress",
         "The error that the estimate expected of itself, as results came in.",
-        [_picture(plot_expected_error(study, _axes(1), checks=6))],
+        [_picture(plot_expected_error(study, _axes(1), checks=6, relative=True))],
     )
     criterion = qReliabilitySUR(estimate.model, estimate.problem, X_pending=study.X_pending)
     yield Section(

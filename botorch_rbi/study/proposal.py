@@ -1,12 +1,14 @@
 """The search for the point that an acquisition function values most."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi._utils.search import best_apart, local_search
 from botorch_rbi.problem.problem import Problem
 from botorch_rbi.study.initial import space_filling_point
 from botorch_rbi.surrogate.success import fails, success_of
@@ -16,79 +18,65 @@ _NUM_SPREAD, _NUM_CENTRES, _NUM_LOCAL, _NUM_FINALISTS = 256, 8, 128, 24
 _RADII = (0.2, 0.08, 0.03)
 # Points closer than this in the unit cube are the same point.
 _SAME = 1e-5
-# With less uncertainty than this left, every other call tests the model where it has no data.
-_SETTLED = 5e-5
+# With less uncertainty than this share of what is sought, every other call tests the model where
+# it has no data. So it does while there seems to be nothing to find.
+_SETTLED = 2.5e-4
 
 
 @torch.no_grad()
 def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tensor:
-    """The best feasible point that a shrinking random search finds, and that is not in `taken`.
+    """The best allowed point that a local search finds, and that is not in `taken`.
 
-    The search needs no gradients, so it serves discrete inputs and any strategy. An acquisition
-    function may offer `promising_points()` to start from, and `screen(X)`, a quick approximation
-    that guides the search; its own values then choose among the finalists. If its `uncertainty`
-    says that the model sees nothing left to learn, the search also explores.
+    An acquisition function may offer `promising_points()` to start from, and `screen(X)`, a quick
+    approximation that guides the search; its own values then choose among the finalists. If its
+    `uncertainty` says that the model sees nothing left to learn, the search also explores.
     """
-    box, screen = problem.box, getattr(criterion, "screen", None)
-    success = success_of(criterion.model)
-    known = box.to_unit(taken)
+    box, dx = problem.box, len(problem.design_names)
+    success, known = success_of(criterion.model), box.to_unit(taken)
 
-    def score(function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
-        """`2 x n` values and the chance that evaluating is of use."""
+    def merit(function: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
+        points = box.from_unit(unit)
         values = function(points[:, None]).to(points)
-        gaps = torch.cdist(box.to_unit(points), known)
-        useful = (gaps > _SAME).all(-1) & values.isfinite()
         chance = success(points) if success else torch.ones_like(values)
-        return torch.stack([values, chance * (useful & ~fails(chance))])
+        is_new = (torch.cdist(box.to_unit(points), known) > _SAME).all(-1)
+        useful = is_new & values.isfinite() & ~fails(chance) & problem.allows(points[:, :dx])
+        # A criterion may be negative, and a doubtful call must then rank lower too.
+        return torch.where(useful, values - values.abs() * (1 - chance), -torch.inf)
 
-    spread = box.from_uniform(uniforms(_NUM_SPREAD, len(box), child_seed(seed, 1))).to(taken)
+    def spread(count: int, stream: int) -> Tensor:
+        points = box.from_uniform(uniforms(count, len(box), child_seed(seed, stream)))
+        if problem.constraints:
+            points[:, :dx] = problem.allowed_designs(count, child_seed(seed, stream, 1))
+        return box.to_unit(points).to(taken)
 
     def room(X: Tensor) -> Tensor:
         # A part of the set is found by any scenario of its designs, so those count twice.
-        unit, dx = box.to_unit(X[:, 0]), len(problem.design_names)
-        return torch.cdist(unit, known).amin(-1) * torch.cdist(unit[:, :dx], known[:, :dx]).amin(
-            -1
-        ).add(0.01)
+        unit = box.to_unit(X[:, 0])
+        between_designs = torch.cdist(unit[:, :dx], known[:, :dx]).amin(-1)
+        return torch.cdist(unit, known).amin(-1) * (between_designs + 0.01)
 
-    if getattr(criterion, "uncertainty", 1.0) < _SETTLED and len(taken) % 2:
-        emptiest = _best_apart(box.to_unit(spread), score(room, spread), 1, 0.0)
-        if emptiest:
-            return spread[emptiest[0]]
-    if hasattr(criterion, "promising_points"):
-        start = box.from_unit(box.to_unit(criterion.promising_points().to(taken)))
+    unit = spread(_NUM_SPREAD, 1)
+    if _is_settled(criterion) and len(taken) % 2:
+        merits = merit(room, unit)
     else:
-        start = box.from_uniform(uniforms(8 * _NUM_SPREAD, len(box), child_seed(seed, 2))).to(taken)
-    points = torch.cat([start, spread])
-    scores = score(screen or criterion, points)
-    for step, radius in enumerate(_RADII):
-        centres = box.to_unit(
-            points[_best_apart(box.to_unit(points), scores, _NUM_CENTRES, radius / 2)]
+        if hasattr(criterion, "promising_points"):
+            start = box.to_unit(criterion.promising_points().to(taken)).clamp(0, 1)
+        else:
+            start = spread(8 * _NUM_SPREAD, 2)
+        guide = partial(merit, getattr(criterion, "screen", criterion))
+        unit, merits = local_search(
+            guide, torch.cat([start, unit]), _RADII, _NUM_LOCAL, _NUM_CENTRES, child_seed(seed, 3)
         )
-        if not len(centres):
-            return space_filling_point(problem, taken, seed).to(taken)
-        offsets = (2 * uniforms(_NUM_LOCAL, len(box), child_seed(seed, 3, step)) - 1).to(taken)
-        local = centres[torch.arange(_NUM_LOCAL) % len(centres)] + radius * offsets
-        local = box.from_unit(local.clamp(0, 1))
-        points, scores = (
-            torch.cat([points, local]),
-            torch.cat([scores, score(screen or criterion, local)], 1),
-        )
-    if screen:
-        points = points[_best_apart(box.to_unit(points), scores, _NUM_FINALISTS, 0.05)]
-        scores = score(criterion, points)
-    best = _best_apart(box.to_unit(points), scores, 1, 0.0)
-    return points[best[0]] if best else space_filling_point(problem, taken, seed).to(taken)
+        if hasattr(criterion, "screen") and merits.isfinite().any():
+            unit = unit[best_apart(unit, merits, _NUM_FINALISTS, 0.05)]
+            merits = merit(criterion, unit)
+    if not merits.isfinite().any():
+        return space_filling_point(problem, taken, seed).to(taken)
+    return box.from_unit(unit[merits.argmax()])
 
 
-def _best_apart(unit: Tensor, scores: Tensor, count: int, apart: float) -> list[int]:
-    """Up to `count` useful points, best first, no two within `apart` in every input."""
-    values, chance = scores
-    left = chance > 0
-    chosen: list[int] = []
-    if left.any():
-        # Gains are measured from zero, or from the lowest value if a criterion goes below that.
-        merit = (values - values[left].min().clamp_max(0)) * chance
-    while left.any() and len(chosen) < count:
-        chosen.append(int(torch.where(left, merit, -torch.inf).argmax()))
-        left &= (unit - unit[chosen[-1]]).abs().amax(-1) > apart
-    return chosen
+def _is_settled(criterion: Any) -> bool:
+    if not hasattr(criterion, "uncertainty"):
+        return False
+    scale = getattr(criterion, "scale", 1.0)
+    return not _SETTLED * scale <= criterion.uncertainty <= scale / _SETTLED

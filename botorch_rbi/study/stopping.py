@@ -6,22 +6,39 @@ has seen no boundary yet. So its claim must outlast calls that were chosen to te
 
 from collections.abc import Sequence
 
-from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.estimate.price import cost_gap
 from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.estimate.review import failure_probability
+from botorch_rbi.problem.cost import Cost
+from botorch_rbi.problem.one_design import one_design
+from botorch_rbi.study.aim import WHOLE_SET, Aim
 
+_CONFIDENCE = 0.95
 CHECKS_IN_A_ROW = 10
 # Results for each input, before a set that looks empty or full is believed.
 _TO_BELIEVE_NO_BOUNDARY = 15
 
 
-def credible_error(estimate: SetEstimate, num_results: int) -> float:
-    """The estimate's expected error, or one while it is too early to believe it."""
+def relative_error(estimate: SetEstimate, aim: Aim = WHOLE_SET) -> float:
+    """The error that `tolerance` bounds: of the set, of the least cost, or of one probability."""
+    if aim.design is not None or not estimate.problem.design_names:
+        design = one_design(aim.design, estimate.problem)
+        return failure_probability(estimate.event, design, _CONFIDENCE, seed=0).relative_error
+    if aim.cost is not None:
+        cost = Cost(aim.cost, estimate.problem)
+        return cost_gap(estimate.survey.smaller, cost, _CONFIDENCE, seed=0)
+    return float(estimate.survey.smaller.relative_error())
+
+
+def credible_error(estimate: SetEstimate, num_results: int, aim: Aim = WHOLE_SET) -> float:
+    """The relative error, or one while it is too early to believe it."""
     problem = estimate.problem
-    if num_results < _TO_BELIEVE_NO_BOUNDARY * len(problem.input_names):
-        designs = problem.design_box.from_uniform(uniforms(256, len(problem.design_box), seed=0))
-        if len(estimate.coarse().contains(designs).unique()) == 1:
+    is_early = num_results < _TO_BELIEVE_NO_BOUNDARY * len(problem.input_names)
+    if is_early and problem.design_names and aim.design is None:
+        reliable = estimate.survey.smaller.sample()[2] >= 0.5
+        if reliable.all() or not reliable.any():
             return 1.0
-    return float(estimate.expected_error())
+    return min(relative_error(estimate, aim), 1.0)
 
 
 def has_converged(errors: Sequence[float], tolerance: float) -> bool:

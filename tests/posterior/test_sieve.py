@@ -4,11 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from botorch_rbi import Problem, SetEstimate, fit_surrogate
+from botorch_rbi import Problem, fit_surrogate
 from botorch_rbi._utils.sampling import normals, uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
-from botorch_rbi.posterior import reliability
+from botorch_rbi.posterior import membership
 from botorch_rbi.posterior.event import CERTAIN, LatentEvent, Margins
+from botorch_rbi.posterior.scenarios import ScenarioSampler
 from botorch_rbi.posterior.sieve import Sieve
 from botorch_rbi.surrogate.success import with_failures
 from tests.models import fitted
@@ -49,9 +50,19 @@ def test_a_value_that_the_pilot_never_saw_stays_open():
 
 def assert_the_sieve_changes_nothing(model, problem, monkeypatch):
     designs = problem.design_box.from_uniform(uniforms(24, len(problem.design_box), seed=5))
-    sieved = SetEstimate(model, problem).reliability(designs)
-    monkeypatch.setattr(reliability, "_PILOT_RATIO", 1)
-    plain = SetEstimate(model, problem).reliability(designs)
+    event = LatentEvent(model, problem).groups[0]
+    sampler = ScenarioSampler(event, seed=0)
+    sampler.adapt(designs)
+    points = problem.points(designs, sampler.draw(2048).values)
+    crashes = event.success(points) < 0.5 if event.success else None
+
+    def tau():
+        seen, _ = membership._Group(sampler, seed=0).evaluate(designs, 2048, crashes)
+        return 1 - seen.total(event.failure_probability(seen.margins))
+
+    sieved = tau()
+    monkeypatch.setattr(membership, "_PILOT_RATIO", 1)
+    plain = tau()
     assert (plain < 0.999).sum() > 0
     torch.testing.assert_close(sieved, plain, rtol=0, atol=1e-6)
 
@@ -75,7 +86,7 @@ def test_a_standard_deviation_is_overstated_only_where_the_margin_stays_certain(
     known = PROBLEMS["cantilever"]
     event = LatentEvent(fitted(known, 150), known.problem)
     points = known.problem.box.from_uniform(uniforms(4096, 5, seed=3)).view(64, 64, 5)
-    exact, quick = event.cautious_margins(points, exact=True), event.cautious_margins(points)
+    exact, quick = event.modelled_margins(points), event.modelled_margins(points, exact=False)
     torch.testing.assert_close(quick.mean, exact.mean)
     overstated = quick.sd > 1.01 * exact.sd
     assert overstated.any()

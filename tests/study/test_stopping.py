@@ -1,3 +1,5 @@
+import pytest
+
 from botorch_rbi import SetEstimate
 from botorch_rbi.study.stopping import credible_error, has_converged
 from tests.models import stock_gp, unit_problem
@@ -8,9 +10,11 @@ def test_an_empty_set_is_not_believed_on_few_results():
     assert (credible_error(empty, 29), credible_error(empty, 30)) == (1, 0)
 
 
-def test_a_set_with_a_boundary_reports_its_expected_error():
+def test_a_set_with_a_boundary_reports_its_error_as_a_share_of_the_set():
     estimate = SetEstimate(stock_gp(), unit_problem())
-    assert 0 < credible_error(estimate, 10) == estimate.expected_error() < 0.2
+    share = float(estimate.expected_error() / estimate.volume())
+    assert float(estimate.relative_error()) == share
+    assert credible_error(estimate, 10) == pytest.approx(share, rel=0.05)
 
 
 def test_a_short_lull_does_not_stop_a_study():

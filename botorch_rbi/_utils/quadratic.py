@@ -1,0 +1,46 @@
+"""Constrained minimisation of smooth functions, by scipy's sequential quadratic programming."""
+
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy import optimize
+
+
+def minimise(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    limits: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    start: np.ndarray,
+    bounds: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """Where the search for the least `objective`, with no limit negative, ends.
+
+    Both functions give values and gradients. Limits are measured in units of their first gradient.
+    """
+    low, high = bounds.T
+
+    @lru_cache(1)
+    def cached(x: bytes) -> tuple[np.ndarray, np.ndarray]:
+        return limits(np.frombuffer(x).clip(low, high))
+
+    units = np.linalg.norm(cached(start.tobytes())[1], axis=1).clip(1e-9)
+    constraint = {
+        "type": "ineq",
+        # The small excess keeps rounding from ending on the wrong side.
+        "fun": lambda x: cached(x.tobytes())[0] / units - 2e-6,
+        "jac": lambda x: cached(x.tobytes())[1] / units[:, None],
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Values in x were outside bounds")
+        found = optimize.minimize(
+            lambda x: objective(x.clip(low, high)),
+            start,
+            method="SLSQP",
+            jac=True,
+            bounds=bounds,
+            constraints=constraint,
+            options={"maxiter": steps, "ftol": 1e-6},
+        )
+    return found.x.clip(low, high) if np.isfinite(found.x).all() else start

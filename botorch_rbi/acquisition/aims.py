@@ -1,0 +1,130 @@
+"""What a criterion aims at: the whole set, the cheapest reliable design, or one probability.
+
+The three share all machinery. They differ in which designs count, and for how much.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from botorch_rbi._utils.sampling import child_seed, normals
+from botorch_rbi.acquisition.designs import WeightedDesigns, choose_designs
+from botorch_rbi.posterior.descent import Descent
+from botorch_rbi.posterior.event import LatentEvent
+from botorch_rbi.posterior.failure import Effort, law_on, own_scenarios
+from botorch_rbi.posterior.optima import SHORT, local_optima, merits, starting_points
+from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
+from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler
+from botorch_rbi.problem.cost import Cost
+from botorch_rbi.problem.requirement import LEAST_TAIL
+
+# The points, designs times scenarios, of the population's first level.
+_FIRST_POINTS = 24576
+_NUM_DESIGNS, _NUM_SCENARIOS = 48, 512
+# The margins of a hopeful and of a sure optimum are moved by so many standard deviations.
+_HOPEFUL, _SURE = -1.5, 1.645
+_ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
+
+
+class Aim(NamedTuple):
+    """The event with its α, the designs that count, and the scenarios for each group of limits."""
+
+    event: LatentEvent
+    designs: WeightedDesigns
+    pools: Sequence[Scenarios]
+
+
+def given_designs(
+    event: LatentEvent,
+    designs: Tensor,
+    pools: Sequence[Scenarios] | None,
+    cost: Cost | None,
+    seed: int,
+) -> Aim:
+    """Designs count equally or, with a cost, by what they save against the cheapest sure one."""
+    samplers = scenario_samplers(event, child_seed(seed, 0))
+    for sampler in [] if pools else samplers:
+        sampler.adapt(designs[:256])
+    pools, weights = (
+        pools or _pools(samplers),
+        event.problem.allows(designs).double() / len(designs),
+    )
+    if cost is not None:
+        descent, unit = Descent(event, pools, cost), event.problem.design_box.to_unit(designs.cpu())
+        costs = descent.costs(unit)
+        sure = costs[merits(descent, unit, _SURE) > SHORT]
+        bar = sure.min() if len(sure) else costs.nan_to_num(posinf=-torch.inf).max()
+        weights = weights * (bar - costs).nan_to_num(0.0).clamp_min(0).to(weights)
+    return Aim(event, WeightedDesigns(designs, weights), pools)
+
+
+def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) -> Aim:
+    """Designs count by their volume."""
+    samplers, population = _population(event, pools, seed)
+    return Aim(event, choose_designs(event, population, _NUM_DESIGNS), pools or _pools(samplers))
+
+
+def cheapest_design(
+    event: LatentEvent, pools: Sequence[Scenarios] | None, cost: Cost, seed: int
+) -> Aim:
+    """Designs count by what they would save against the cheapest sure one.
+
+    They lie between each hopeful optimum and its sure neighbour, where the true one may be.
+    """
+    samplers, population = _population(event, pools, seed)
+    descent = Descent(event, pools or _pools(samplers, 256), cost)
+    hopeful = local_optima(
+        descent, starting_points(descent, population, 4), _HOPEFUL, seed, steps=20
+    )
+    hopeful = hopeful[merits(descent, hopeful, _HOPEFUL, -0.05) > SHORT][:3]
+    if len(hopeful):
+        for sampler in [] if pools else samplers:
+            sampler.adapt(descent.box.from_unit(hopeful))
+        descent = Descent(event, pools or _pools(samplers, 256), cost)
+        likely = torch.stack([descent.descend(unit, 0.0, steps=15) for unit in hopeful])
+        sure = torch.stack([descent.descend(unit, _SURE, steps=10) for unit in likely])
+        costs, holds = descent.relaxed_costs(sure), descent.margins(sure, _SURE).amin(-1) > -0.05
+        bar = costs[holds].min() if holds.any() else costs.max()
+        along = torch.linspace(0, 1, 6, dtype=torch.double)[:, None, None]
+        unit = torch.cat([hopeful.lerp(likely, along), likely.lerp(sure, along[1:4])]).flatten(0, 1)
+        standings = torch.cat([_HOPEFUL * (1 - along), _SURE * along[1:4]]).expand(-1, len(sure), 1)
+        savings = (bar - descent.relaxed_costs(unit)).nan_to_num(0.0, 0.0, 0.0).clamp_min(0)
+        if savings.any():
+            kept, savings = savings > 0, savings / len(along)
+            parts = descent.box.from_unit(unit)[kept], savings[kept], standings.flatten()[kept]
+            values, weights, standings = (part.to(event.device) for part in parts)
+            designs = WeightedDesigns(values, weights, standings, abs(float(bar)))
+            return Aim(event, designs, pools or _pools(samplers))
+    # With no optimum in sight, the set comes first.
+    return Aim(event, choose_designs(event, population, _NUM_DESIGNS), pools or _pools(samplers))
+
+
+def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Aim:
+    """Copies of a `1 x dx` design count, whose limits are moved across the range of the doubt.
+
+    Their α is the design's own reliability as now believed. So whether a copy is reliable asks on
+    which side of some value the failure probability lies, and together they ask for its value.
+    """
+    own = own_scenarios(event, design, _ONE_DESIGN, child_seed(seed, 0))
+    failure = law_on(event, own, _ONE_DESIGN.in_doubt, child_seed(seed, 0)).draws.median()
+    pool = Scenarios(own.scenarios[0], own.weights[0].cpu(), own.exact).arranged(event.device)
+    standings = normals(_NUM_DESIGNS // 2, 1, child_seed(seed, 1))[:, 0].to(design)
+    weights = (standings.square() / 2).softmax(0)
+    designs = WeightedDesigns(design.expand(len(weights), -1), weights, standings)
+    return Aim(event.allowing(float(failure.clamp(LEAST_TAIL, 1 - LEAST_TAIL))), designs, [pool])
+
+
+def _population(
+    event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int
+) -> tuple[list[ScenarioSampler], DesignPopulation]:
+    samplers = scenario_samplers(event, child_seed(seed, 0))
+    each = len(pools[0].values) if pools else max(sampler.fewest for sampler in samplers)
+    # A point's cost grows with the square of the training set, so a large model gets fewer.
+    size = min(max(_FIRST_POINTS // each // (1 + event.outputs[0].width // 800), 96), 1536)
+    return samplers, DesignPopulation(event, samplers, size, child_seed(seed, 1), pools=pools)
+
+
+def _pools(samplers: Sequence[ScenarioSampler], count: int = _NUM_SCENARIOS) -> list[Scenarios]:
+    return [sampler.draw(max(count, sampler.fewest)) for sampler in samplers]

@@ -1,0 +1,147 @@
+"""Integrals over the design box, counted on the population of designs."""
+
+import math
+from copy import copy
+from functools import cached_property
+from statistics import NormalDist
+
+import torch
+from torch import Tensor
+
+from botorch_rbi._utils.sampling import child_seed
+from botorch_rbi._utils.search import best_apart, local_search
+from botorch_rbi.posterior.event import LatentEvent
+from botorch_rbi.posterior.joint import joint_classes
+from botorch_rbi.posterior.membership import MOST_SCENARIOS, Membership
+from botorch_rbi.posterior.population import DesignPopulation, deciding_margins, scenario_samplers
+from botorch_rbi.posterior.scenarios import Scenarios
+
+# The designs of the last two levels, of those between, and of the first, in a whole survey.
+_FINEST, _COARSE, _FIRST = 1536, 256, 4096
+# The scenarios for each design in a search, and at most in a picture.
+_FEW_SCENARIOS = 1024
+
+
+class Survey:
+    """A population of designs with their probabilities, each computed when first needed.
+
+    Args:
+        event: The posterior.
+        seed: Fixes designs, scenarios and paths.
+        share: Of the usual number of designs. With fewer, a small set's volume is rough, but
+            ratios of volumes are still fair.
+    """
+
+    def __init__(self, event: LatentEvent, seed: int, share: float = 1.0) -> None:
+        self.event, self._seed, self._share = event, seed, share
+        self._samplers = scenario_samplers(event, child_seed(seed, 0))
+        self._membership = Membership(self._samplers, child_seed(seed, 1))
+        self._most_scenarios = MOST_SCENARIOS
+
+    @cached_property
+    def population(self) -> DesignPopulation:
+        size, seed = round(_FIRST * self._share), child_seed(self._seed, 2)
+        return DesignPopulation(self.event, self._samplers, size, seed, precise=self._share == 1)
+
+    def probability(self, designs: Tensor) -> Tensor:
+        """That each of `n x dx` designs is reliable."""
+        if any(sampler.is_rare for sampler in self._samplers):
+            _ = self.population  # Rare scenarios are adapted to it.
+        return self._membership(designs, self._most_scenarios)
+
+    @cached_property
+    def smaller(self) -> "Survey":
+        """The same on a quarter of the designs."""
+        return Survey(self.event, self._seed, self._share / 4)
+
+    def coarse(self) -> "Survey":
+        """The same on fewer designs and scenarios."""
+        _ = self.population
+        twin = copy(self)
+        twin._share, twin._most_scenarios = min(self._share, 0.25), _FEW_SCENARIOS
+        vars(twin).pop("_known", None)
+        return twin
+
+    def sample(self, share: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
+        """The population's rows, weights and probabilities in a `share` of the survey."""
+        sizes = (math.ceil(share * self._share * size) for size in (_FINEST, _COARSE, _FIRST))
+        rows, weights = self.population.thinned(*sizes)
+        fresh = rows[self._known[rows].isnan()]
+        if len(fresh):
+            self._known[fresh] = self.probability(self.population.designs[fresh]).cpu()
+        return rows, weights, self._known[rows]
+
+    def volume(self, least: float = 0.5) -> Tensor:
+        """The share of the box whose designs are reliable with probability `least` or more."""
+        _, weights, p = self.sample()
+        return weights @ (p >= least).double()
+
+    def volume_interval(self, confidence: float) -> tuple[Tensor, Tensor]:
+        """From the sure designs to those not ruled out, widened by the error of counting them."""
+        tail = (1 - confidence) / 2
+        reach = -NormalDist().inv_cdf(tail)
+        low = self.volume(1 - tail) * (-reach * self._counting_error(1 - tail)).exp()
+        high = self.volume(tail) * (reach * self._counting_error(tail)).exp()
+        return low, (high + self.sample()[1].min()).clamp_max(1)
+
+    def expected_error(self) -> Tensor:
+        """The share of the box that the best guess is expected to misclassify."""
+        # A large error shows on few designs: stop at a standard error of about a tenth.
+        for share in 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1:
+            _, weights, p = self.sample(share)
+            errors = weights * torch.minimum(p, 1 - p)
+            if errors.sum() ** 2 > 80 * errors.square().sum():
+                break
+        return errors.sum()
+
+    def relative_error(self) -> Tensor:
+        volume = self.volume()
+        return self.expected_error() / volume if volume else self.probability_of_any()
+
+    def probability_of_any(self) -> Tensor:
+        rows, _, p = self.sample()
+        designs = torch.cat([self.population.designs[rows], self.nearest[None]])
+        p = torch.cat([p, self.probability(self.nearest[None]).cpu()])
+        if not 0 < p.max() < 1:
+            return p.max()
+        unit = self.event.problem.design_box.to_unit(designs)
+        best = best_apart(unit, p.log(), count=128, apart=0.02)
+        classes = joint_classes(
+            self.event, self.population.pools, designs[best], p[best], self._seed
+        )
+        return classes.any(0).double().mean().cpu().maximum(p.max())
+
+    @cached_property
+    def nearest(self) -> Tensor:
+        """The allowed design whose deciding margin is widest, for the posterior mean."""
+        population, problem = self.population, self.event.problem
+        box, pools = problem.design_box, [s.draw(4 * s.fewest) for s in self._samplers]
+
+        def margins(unit: Tensor) -> Tensor:
+            designs = box.from_unit(unit)
+            return deciding_margins(self.event, pools, designs).where(
+                problem.allows(designs), -torch.inf
+            )
+
+        best = box.to_unit(population.designs[population.margins.argsort(descending=True)[:32]])
+        radii = [(best.std(0, correction=0) + 1e-6) * 0.6**k for k in range(5)]
+        unit, merits = local_search(margins, best, radii, 32, 1, child_seed(self._seed, 3))
+        return box.from_unit(unit[merits.argmax()])
+
+    def other_pools(self, seed: int, count: int = _FEW_SCENARIOS) -> list[Scenarios]:
+        """Scenarios for each group that are independent of those behind `probability`."""
+        _ = self.population
+        return [s.reseeded(seed).draw(max(count, s.fewest)) for s in self._samplers]
+
+    @cached_property
+    def _known(self) -> Tensor:
+        return torch.full_like(self.population.weights, math.nan)
+
+    def _counting_error(self, least: float) -> Tensor:
+        """The standard error of `volume(least)`, as a share of it."""
+        rows, weights, p = self.sample()
+        counted, first = weights * (p >= least), self.population.levels[rows] == 0
+        # Sobol designs do better than random ones, and those with common ancestors worse.
+        sobol = (counted > 0).sum().clamp_min(1) ** (-1 / self.population.designs.shape[1])
+        variance = (counted.square() * torch.where(first, sobol, 2.0)).sum() + counted.max() ** 2
+        return (variance / (counted.sum() ** 2 + 1e-300) + 2 * self.population.error**2).sqrt()
