@@ -6,20 +6,27 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.calibration import coverage, emulation, peer, speed, studies
-from benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration import coverage, emulation, peer, speed, studies, trust
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.calibration")
     commands = parser.add_subparsers(required=True)
 
-    names = [*PROBLEMS, coverage.WRONG_MODEL]
+    names = [*coverage.PROBLEMS, coverage.WRONG_MODEL]
     command = commands.add_parser("coverage", help="coverage, width and the check of fit")
     command.add_argument("folder", type=Path, help="keeps the results, so that a run can resume")
     command.add_argument("--problems", nargs="+", choices=names, default=names)
     command.add_argument("--data-sets", type=int, default=40, help="a quarter at n = 1,000")
     command.set_defaults(run=lambda a: coverage.report(a.problems, a.data_sets, a.folder))
+
+    command = commands.add_parser("modes", help="the weight of a mode under wide priors")
+    command.add_argument("--seeds", type=int, default=10)
+    command.set_defaults(run=lambda a: trust.report_modes(a.seeds))
+
+    command = commands.add_parser("tails", help="the check of fit beside Shapiro and Wilk's test")
+    command.add_argument("--data-sets", type=int, default=40)
+    command.set_defaults(run=lambda a: trust.report_tails(a.data_sets))
 
     command = commands.add_parser("distances", help="the distances beside numpy")
     command.add_argument("--device", default="cpu")

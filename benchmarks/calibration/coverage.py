@@ -1,7 +1,6 @@
 """Do the default intervals cover the truth, how wide are they, and is a wrong model flagged?"""
 
 import json
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,20 +9,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.calibration.problems import PROBLEMS
+from benchmarks.calibration import problems
+from benchmarks.calibration.harder import HARDER
+from benchmarks.calibration.problems import quietly_calibrate
 from botorch_rbi.benchmarks.timing import timed
-from botorch_rbi.calibration import CalibrationWarning, Posterior, calibrate, independent_inputs
+from botorch_rbi.calibration import Posterior, independent_inputs
+from botorch_rbi.calibration.check import SIGNIFICANCE
 from botorch_rbi.calibration.examples import uniform_priors
-from botorch_rbi.calibration.posterior import SIGNIFICANCE
 
+PROBLEMS = problems.PROBLEMS | HARDER
 # A normal model for the data of B.
 WRONG_MODEL = "B-normal"
-
-
-def quietly_calibrate(*arguments: Any, **options: Any) -> Posterior:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CalibrationWarning)
-        return calibrate(*arguments, **options, progress=False)
 
 
 def default_run(name: str, seed: int) -> dict[str, Any]:
@@ -45,9 +41,7 @@ def _default_posterior(name: str, seed: int) -> Posterior:
         return quietly_calibrate(
             normal, PROBLEMS["B"].example.observe(100, seed), priors, seed=seed
         )
-    example = PROBLEMS[name].example
-    observed = example.observe(PROBLEMS[name].size, seed)
-    return quietly_calibrate(example.inputs, observed, example.priors, **example.options, seed=seed)
+    return PROBLEMS[name].calibrate(seed)
 
 
 def exact_interval(name: str, seed: int) -> list[list[float]]:
@@ -58,7 +52,7 @@ def exact_interval(name: str, seed: int) -> list[list[float]]:
 
 def report(names: Sequence[str], num_data_sets: int, folder: Path) -> None:
     """Print a table. Results are kept in `folder`, so that a stopped run resumes."""
-    print("problem   data sets  coverage  (exact)  width  flagged  most sets  CPU s")
+    print("problem   data sets  coverage  (exact)  width  (worst)  flagged  most sets  CPU s")
     pooled, alarms = [], []
     for name in names:
         seeds = range(max(1, num_data_sets // 4) if name.endswith("1000") else num_data_sets)
@@ -70,14 +64,15 @@ def report(names: Sequence[str], num_data_sets: int, folder: Path) -> None:
             exact = np.array(_kept(folder / "exact", name, seeds, partial(exact_interval, name)))
             truth = np.array(PROBLEMS[name].example.truth)
             hits, exact_hits = ((x[:, 0] <= truth) & (truth <= x[:, 1]) for x in (ours, exact))
-            width = np.median(np.diff(ours, axis=1) / np.diff(exact, axis=1))
-            accuracy = f"{hits.mean():10.1%}{exact_hits.mean():9.1%}{width:7.2f}"
+            widths = (np.diff(ours, axis=1) / np.diff(exact, axis=1))[:, 0]
+            width, worst = np.median(widths), np.median(widths, axis=0).max()
+            accuracy = f"{hits.mean():10.1%}{exact_hits.mean():9.1%}{width:7.2f}{worst:9.2f}"
             if not name.endswith("1000"):
                 pooled += hits.ravel().tolist()
                 alarms += flagged
         unfinished = sum(not run["converged"] for run in runs)
         print(
-            f"{name:<10}{len(runs):9}{accuracy:26}{np.mean(flagged):9.1%}"
+            f"{name:<10}{len(runs):9}{accuracy:35}{np.mean(flagged):9.1%}"
             f"{max(run['sets'] for run in runs):11,}{np.median([r['seconds'] for r in runs]):7.1f}"
             + (f"  {unfinished} not converged" if unfinished else ""),
             flush=True,

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.calibration.coverage import quietly_calibrate
+from benchmarks.calibration.problems import quietly_calibrate
 from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.calibration import Emulator
 from botorch_rbi.calibration.examples import natural_frequencies, spring_mass

@@ -1,34 +1,65 @@
 """Calibration problems with a known likelihood, and so with an exact posterior to compare with."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.special import ndtri
 
 from botorch_rbi._utils.sampling import normals
+from botorch_rbi.calibration import CalibrationWarning, Posterior, calibrate
 from botorch_rbi.calibration.examples import Example, spring_mass, uniform_priors
 from botorch_rbi.calibration.population import prior_population
 from botorch_rbi.calibration.priors import Priors
 
 
+def quietly_calibrate(*arguments: Any, **options: Any) -> Posterior:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CalibrationWarning)
+        return calibrate(*arguments, **options, progress=False)
+
+
 @dataclass(frozen=True)
 class Benchmark:
-    """A model, and the log density of `n x d` hidden inputs under `b x p` parameters, `b x n`."""
+    """A model, and the `b x n` log densities of `n` rows under `b x p` parameters.
+
+    Attributes:
+        size: The number of observations.
+        hidden: Whether the density is that of the hidden inputs, and not that of the outputs.
+        conditions: The `n x c` test conditions, if there are any.
+        missing: In how many rows the last output was not measured.
+    """
 
     example: Example
     log_density: Callable[[Tensor, Tensor], Tensor]
     size: int = 100
+    hidden: bool = True
+    conditions: Tensor | None = None
+    missing: int = 0
+
+    def observe(self, seed: int) -> Tensor:
+        observed = self.example.observe(self.size, seed, self.conditions)
+        observed[: self.missing, -1] = torch.nan
+        return observed
+
+    def calibrate(self, seed: int, **options: Any) -> Posterior:
+        """The default run on `observe(seed)`."""
+        example = self.example
+        options = {**example.options, "conditions": self.conditions, "seed": seed, **options}
+        return quietly_calibrate(example.inputs, self.observe(seed), example.priors, **options)
 
     def exact_posterior(self, seed: int) -> Tensor:
-        """Samples given the hidden inputs behind `example.observe(size, seed)`."""
-        priors, hidden = Priors(self.example.priors), self.example.draw_inputs(self.size, seed)
+        """Samples given `observe(seed)`, or the hidden inputs behind it."""
+        priors = Priors(self.example.priors)
+        rows = self.example.draw_inputs(self.size, seed) if self.hidden else self.observe(seed)
 
         def likelihood(scores: Tensor) -> Tensor:
-            values = self.log_density(priors.from_normal(scores), hidden).sum(-1)
+            values = self.log_density(priors.from_normal(scores), rows).sum(-1)
             return torch.stack([torch.zeros_like(values), values], dim=-1)
 
         draw, generator = partial(normals, 500, len(priors), seed), torch.Generator()
@@ -37,12 +68,12 @@ class Benchmark:
         return priors.from_normal(population.collect(likelihood, generations=8))
 
 
-def _normal(x: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
+def normal_density(x: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
     return -((x - mean) / sd).square() / 2 - sd.log()
 
 
 def _three_normals_density(theta: Tensor, hidden: Tensor) -> Tensor:
-    return _normal(hidden[:, :3].T, theta[:, :3, None], theta[:, 3:, None]).sum(1)
+    return normal_density(hidden[:, :3].T, theta[:, :3, None], theta[:, 3:, None]).sum(1)
 
 
 def two_modes(theta: Tensor, u: Tensor) -> Tensor:
@@ -54,8 +85,8 @@ def two_modes(theta: Tensor, u: Tensor) -> Tensor:
 def _two_modes_density(theta: Tensor, y: Tensor) -> Tensor:
     weight, first, second, sd = theta.split(1, dim=-1)
     return torch.logaddexp(
-        weight.log() + _normal(y[:, 0], first, sd),
-        (1 - weight).log() + _normal(y[:, 0], second, sd),
+        weight.log() + normal_density(y[:, 0], first, sd),
+        (1 - weight).log() + normal_density(y[:, 0], second, sd),
     )
 
 

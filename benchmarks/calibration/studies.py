@@ -9,7 +9,7 @@ from scipy import stats
 from torch import Tensor
 from torch.special import ndtri
 
-from benchmarks.calibration.coverage import quietly_calibrate
+from benchmarks.calibration.problems import quietly_calibrate
 from botorch_rbi.calibration import bhattacharyya_distance, independent_inputs, two_step_abc
 from botorch_rbi.calibration.examples import spring_mass, uniform_priors
 from botorch_rbi.plots.calibration import plot_clouds, plot_marginals

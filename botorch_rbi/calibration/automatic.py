@@ -1,26 +1,26 @@
 """`calibrate`: approximate Bayesian computation with nothing to tune."""
 
-import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.smc import Population
-from botorch_rbi.calibration.check import fit_p_value
+from botorch_rbi.calibration.check import check_fit
+from botorch_rbi.calibration.draws import Draws
 from botorch_rbi.calibration.emulator import TOLERABLE_ERROR, Emulator
+from botorch_rbi.calibration.likelihood import RowLikelihood, best_likelihood
+from botorch_rbi.calibration.observations import Observations
 from botorch_rbi.calibration.population import population_size
 from botorch_rbi.calibration.posterior import Posterior
-from botorch_rbi.calibration.rounding import Rounding
-from botorch_rbi.calibration.run import CapReached, Run
+from botorch_rbi.calibration.refinement import disagreement, refine
+from botorch_rbi.calibration.run import MAX_FAILED_SHARE, CapReached, Run
 from botorch_rbi.calibration.search import Search
-from botorch_rbi.calibration.weighting import WeightedResiduals
 
-NUM_REPLICATES, NUM_CANDIDATES = 20, 32
-NUM_EMULATOR_CANDIDATES = 768
+NUM_CANDIDATES, NUM_EMULATOR_CANDIDATES = 32, 768
 # The usual sweeps through the population in the search and after it, for the projection.
-SEARCH_SWEEPS, FINAL_SWEEPS = 20, 9
+SEARCH_SWEEPS, FINAL_SWEEPS = 45, 10
 
 
 def calibrate(
@@ -30,6 +30,7 @@ def calibrate(
     *,
     num_uniforms: int | None = None,
     response: Callable[..., Any] | None = None,
+    conditions: Any = None,
     noise: Any = None,
     num_simulations: int | None = None,
     num_particles: int | None = None,
@@ -39,20 +40,24 @@ def calibrate(
 ) -> Posterior:
     """The posterior of the parameters of a simulator's random inputs, given measurements.
 
-    A search by tempered SMC on the Bhattacharyya distance finds where the model fits. There the
-    distance's terms are weighted by their simulated covariance, which gives intervals of the right
-    width. Last, the fit is checked.
+    Independent populations search for where the model fits, by tempered SMC on the Bhattacharyya
+    distance. There the simulations give the density of each observed row, and so a likelihood that
+    weighs the modes and gives intervals of the right width. Last, the fit is checked.
 
     Args:
-        simulator: Maps `b x p` parameters and `N x k` uniforms to `b x N x d` random inputs, in
-            torch or numpy. Without `response`, these are the outputs.
+        simulator: Maps tensors of `b x p` parameters and `N x k` uniforms to `b x N x d` random
+            inputs. Without `response`, these are the outputs.
         observed: `n x m` measurements, one row per specimen: an array, a tensor or a data frame.
+            NaN is a missing value.
         priors: A scalar scipy or torch distribution for each parameter, by name.
         num_uniforms: `k`. A simulator from `independent_inputs` knows it.
-        response: The deterministic model, from `rows x d` inputs to `rows x m` outputs, in torch or
-            numpy. For an expensive one, pass an `Emulator`.
+        response: The deterministic model, from a tensor of `rows x d` inputs to `rows x m` outputs.
+            For an expensive one, pass an `Emulator`.
+        conditions: `n x c` test conditions, one row for each observed row, such as
+            `{"T": temperatures}`. `response` gets them as its last columns.
         noise: The standard deviation of the measurement error, for all outputs or for each.
-        num_simulations: `N`, the rows per parameter set. The default is 1,000, or `4 n` if more.
+        num_simulations: The rows per parameter set at each different condition, besides some for
+            the tails. By default there are at least 1,024 and `4 n` in all, and 64 at each.
         num_particles: The size of the population. The default is 300, or `50 p` if more.
         max_calls: The most rows to simulate. A run that it stops warns, and is not `converged`.
         seed: The source of all randomness.
@@ -64,9 +69,15 @@ def calibrate(
     emulated = isinstance(response, Emulator)
     if emulated and max_calls is not None:
         raise ValueError("With an Emulator, its `budget` caps the calls: leave out `max_calls`.")
+    if conditions is not None and response is None:
+        raise ValueError("`conditions` go to the `response`, as its last columns: give one.")
+    data = Observations(observed, conditions, missing=True)
+    if num_simulations is None:
+        least = max(64, 1024 // len(data.distinct), 4 * int(data.counts.max()))
+        num_simulations = 1 << (least - 1).bit_length()
     with Run(
         simulator,
-        observed,
+        data,
         priors,
         num_uniforms=num_uniforms,
         response=response,
@@ -76,7 +87,6 @@ def calibrate(
         seed=seed,
         progress=progress and not emulated,
     ) as run:
-        run.rounding = Rounding(run.observed)
         search = Search(run, population_size(num_particles, len(run.priors)))
         if isinstance(response, Emulator):
             posterior = _sample_emulated(search, response, progress)
@@ -87,53 +97,91 @@ def calibrate(
 
 
 def _sample(search: Search) -> Posterior:
-    def exchange(simulated: Tensor) -> Tensor:
-        base = search.log_likelihood(simulated)
-        return torch.stack([base, weighted(simulated) - base], dim=-1)
-
-    def refine(scores: Tensor) -> Tensor:
-        return run.evaluate(scores, exchange)
-
-    run = search.run
-    fresh = [
-        run.model.uniforms(run.num_simulations, run.next_seed()) for _ in range(NUM_REPLICATES)
-    ]
-    final_calls = FINAL_SWEEPS * search.size * run.num_simulations
-    run.expect(SEARCH_SWEEPS * search.size * search.rows + final_calls)
-    population = search.start()
+    run, count, size = search.run, search.run.num_simulations, search.size
+    final_calls = FINAL_SWEEPS * size * count * len(run.data.distinct)
+    run.expect(SEARCH_SWEEPS * size * search.draws.weights.numel() + final_calls)
+    scores = run.observed[:0]
     try:
-        if search.finish(population).failure is None:
-            run.expect(final_calls)
-            weighted = _weighted_residuals(run, population, population.best_first(search), fresh)
-            population.values = refine(population.scores)
-            population.temper(refine, memory=0.4)
-        scores, p_value = population.collect(refine), math.nan
-        if population.failure is None:
-            best = population.best_first(refine)
-            candidates = _usable(run.evaluate(best[:NUM_CANDIDATES], torch.clone))
-            pool = _replicates(run, best, fresh).flatten(0, 1)
-            p_value = fit_p_value(run.observed, candidates, pool, run.generator)
+        modes = search.modes()
+        if not modes:
+            return Posterior.of(run, search.latest.scores, search.latest.failure)
+        run.expect(len(modes) * final_calls)
+        likelihood = best_likelihood(run, modes[0].scores, count)
+        for attempt in range(2):
+            draws = [run.draws(count), run.draws(count)]
+            starts = [mode.scores for mode in modes]
+            first, second = (refine(run, likelihood, starts, own, size // 2) for own in draws)
+            scores = torch.cat([first.scores, second.scores])
+            failure = disagreement(first, second, run.priors.names)
+            if failure is None or attempt:
+                break
+            count, size = 4 * count, 2 * size
+            run.expect(8 * len(modes) * final_calls)
+            likelihood = best_likelihood(run, _best_first(run, likelihood, scores, draws[0]), count)
+        weights = (first.weights + second.weights) / 2
+        if any(mode.finders < 2 and w > 0.05 for mode, w in zip(modes, weights, strict=True)):
+            failure = failure or (
+                "only one of the independent populations found one of the modes, so others may be "
+                "lost; narrow the priors, or raise `num_particles`"
+            )
+        failure = failure or _reliance_on_failed_rows(run, likelihood, scores, draws[0])
+        best = _best_first(run, likelihood, scores, draws[0])[:NUM_CANDIDATES]
+        return Posterior.of(
+            run, scores, failure, check_fit(run, likelihood, best, run.num_simulations)
+        )
     except CapReached as cap:
-        return Posterior(run, population.scores, str(cap))
-    return Posterior(run, scores, population.failure, p_value)
+        return Posterior.of(run, scores if len(scores) else search.latest.scores, str(cap))
+
+
+def _best_first(run: Run, likelihood: RowLikelihood, scores: Tensor, draws: Draws) -> Tensor:
+    """Some of the samples by likelihood, with their median, which is often better than any."""
+    candidates = torch.cat([_thinned(scores), scores.median(0, keepdim=True).values]).unique(dim=0)
+    values = run.evaluate(candidates, partial(likelihood, draws=draws), draws)
+    return candidates[values.nan_to_num(-torch.inf).argsort(descending=True)]
+
+
+def _reliance_on_failed_rows(
+    run: Run, likelihood: RowLikelihood, scores: Tensor, draws: Draws
+) -> str | None:
+    """Why the posterior depends on outputs that the simulator did not give, if it does."""
+    if not run.num_failed_calls:
+        return None
+    scores = _thinned(scores)
+    shares = run.failed_shares(scores, draws).mean(-1)
+    cubic, quadratic = (
+        run.evaluate(scores, partial(likelihood, draws=draws), draws, degree) for degree in (3, 2)
+    )
+    weights = (quadratic - cubic).nan_to_num(-torch.inf).softmax(0)
+    shifts = (weights @ scores - scores.mean(0)) / scores.std(0)
+    if shifts.abs().max() <= 0.5 and shares.quantile(0.95) <= 0.95 * MAX_FAILED_SHARE:
+        return None
+    return (
+        f"{shares.mean():.1%} of the simulated rows fail where the model fits, and the result "
+        "depends on what they would have been; make the simulator return them"
+    )
+
+
+def _thinned(scores: Tensor) -> Tensor:
+    return scores[:: max(1, len(scores) // 128)]
 
 
 def _sample_emulated(search: Search, emulator: Emulator, progress: bool) -> Posterior:
-    def inputs_at(scores: Tensor) -> Tensor:
-        return Posterior(run, scores).sample_inputs(NUM_EMULATOR_CANDIDATES, run.next_seed())
+    def points_at(scores: Tensor) -> Tensor:
+        inputs = Posterior.of(run, scores).sample_inputs(NUM_EMULATOR_CANDIDATES, run.next_seed())
+        return torch.cat([inputs, conditions], dim=-1)
+
+    def plausible() -> tuple[Tensor, Tensor]:
+        scores = torch.cat([mode.scores for mode in search.modes()] or [search.latest.scores])
+        return points_at(scores), _scatter(Posterior.of(run, scores))[:, columns]
 
     run, names = search.run, search.run.model.output_names or emulator.outputs
     if sorted(names, key=str) != sorted(emulator.outputs) or len(names) != run.model.num_outputs:
         raise ValueError(f"`observed` must have a column for each of {emulator.outputs}, no more.")
-    if getattr(run.model.simulator.function, "input_names", emulator.inputs) != emulator.inputs:
-        raise ValueError(f"`simulator` does not return {emulator.inputs}, in that order.")
+    _check_emulated_inputs(run, emulator.inputs)
+    columns = [names.index(name) for name in emulator.outputs]
+    conditions = run.data.conditions[torch.arange(NUM_EMULATOR_CANDIDATES) % len(run.observed)]
     state = run.generator.get_state()
-    emulator.refine(
-        anywhere=inputs_at(run.prior_scores(NUM_EMULATOR_CANDIDATES)),
-        plausible=lambda: inputs_at(search.finish(search.start()).scores),
-        observed=run.observed[:, [names.index(name) for name in emulator.outputs]],
-        progress=progress,
-    )
+    emulator.refine(points_at(run.prior_scores(NUM_EMULATOR_CANDIDATES)), plausible, progress)
     # From here on, the random numbers are those of a run on the real response.
     run.generator.set_state(state)
     posterior = _sample(search)
@@ -146,25 +194,20 @@ def _sample_emulated(search: Search, emulator: Emulator, progress: bool) -> Post
     return posterior
 
 
-def _weighted_residuals(
-    run: Run, population: Population, best: Tensor, fresh: list[Tensor]
-) -> WeightedResiduals:
-    weighted = WeightedResiduals(run.observed, _replicates(run, best, fresh), run.generator)
-    count = min(len(fresh), len(population.scores) // 10)
-    shuffled = population.scores[torch.randperm(len(population.scores), generator=run.generator)]
-    groups = run.evaluate(shuffled, weighted.summarize, *fresh[:count]).tensor_split(count)
-    weighted.focus([_usable(group) for group in groups], len(run.priors))
-    return weighted
+def _scatter(posterior: Posterior) -> Tensor:
+    """Rows that scatter as the measurements at one condition do."""
+    if len(posterior.data.distinct) == 1 and not posterior.observed.isnan().any():
+        return posterior.observed
+    first, second = (posterior.sample_outputs(NUM_EMULATOR_CANDIDATES, seed) for seed in (0, 1))
+    differences = (first - second) / 2**0.5
+    return differences[differences.isfinite().all(-1)]
 
 
-def _replicates(run: Run, best: Tensor, fresh: list[Tensor]) -> Tensor:
-    """Independent simulations at the best of the ranked parameter sets that seldom fails."""
-    for scores in best[:NUM_CANDIDATES].split(1):
-        replicates = _usable(run.evaluate(scores.expand(len(fresh), -1), torch.clone, *fresh))
-        if len(replicates) >= 2:
-            return replicates
-    raise RuntimeError("Where the model fits best, too many simulated rows are NaN or infinite.")
-
-
-def _usable(values: Tensor) -> Tensor:
-    return values[~values.flatten(1)[:, 0].isnan()]
+def _check_emulated_inputs(run: Run, names: list[str]) -> None:
+    split = len(names) - run.data.conditions.shape[-1]
+    if (run.data.condition_names or names[split:]) != names[split:]:
+        raise ValueError(
+            f"The Emulator's `inputs` must end with the conditions {run.data.condition_names}."
+        )
+    if (run.model.input_names or names[:split]) != names[:split]:
+        raise ValueError(f"`simulator` does not return {names[:split]}, in that order.")

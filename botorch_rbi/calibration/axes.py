@@ -56,14 +56,14 @@ def independent_rotation(whitened: Tensor) -> Tensor:
     """
     tamed = whitened / (1 + whitened.square().mean(-1, keepdim=True) / 25).sqrt()
     tamed = tamed - tamed.mean(-2, keepdim=True)
-    whitening = _inverse_root(tamed.mT @ tamed / tamed.shape[-2], floor=0.01)
+    whitening = inverse_root(tamed.mT @ tamed / tamed.shape[-2], floor=0.01)
     white = tamed @ whitening
     rotation = torch.eye(white.shape[-1]).to(white).expand_as(whitening)
     for _ in range(20):
         scores = (rotation @ white.mT).tanh()
         slopes = 1 - scores.square().mean(-1, keepdim=True)
         step = scores @ white / white.shape[-2] - slopes * rotation
-        rotation = _inverse_root(step @ step.mT, floor=1e-14) @ step
+        rotation = inverse_root(step @ step.mT, floor=1e-14) @ step
     return rotation @ whitening
 
 
@@ -75,6 +75,6 @@ def _gram_eigenpairs(rows: Tensor, ridge: Tensor) -> tuple[Tensor, Tensor]:
     return values.square().flip(-1), vectors.flip(-1)
 
 
-def _inverse_root(matrix: Tensor, floor: float) -> Tensor:
+def inverse_root(matrix: Tensor, floor: float) -> Tensor:
     values, vectors = torch.linalg.eigh(matrix)
     return (vectors * values.clamp_min(floor).rsqrt().unsqueeze(-2)) @ vectors.mT

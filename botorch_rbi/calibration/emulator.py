@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -36,13 +36,16 @@ class Emulator:
     Args:
         solve: A simulator as a `Study` takes it: a `Program`, or a function of one point by name
             that returns a number or a mapping.
-        inputs: The names of the random inputs, in the order of their columns.
+        inputs: The names of the random inputs, in the order of their columns, and then those of
+            the test conditions.
         outputs: The names of the outputs, in the order of the observations' columns.
         budget: The most solves in all, failed ones included.
         executor: Where solves run: any `concurrent.futures.Executor`.
         workers: How many solves to keep in flight. The default is the size of the pool, or 1.
         name: Starts the names of a `Program`'s folders. If an interrupted calibration is repeated
             under the same name, it reads the finished solves from there.
+        limits: For an output the `(lower, upper)` values at which a test stops, such as
+            `(None, 1e7)` for run-outs. `solve` returns the uncut value, which is smooth.
 
     Attributes:
         X: The `n x d` inputs of the successful solves.
@@ -61,6 +64,7 @@ class Emulator:
         executor: Executor | None = None,
         workers: int | None = None,
         name: str | None = None,
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
     ) -> None:
         self.inputs, self.outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
         self.budget = check_count(budget, "budget", least=4 * len(self.inputs) + 8)
@@ -73,6 +77,7 @@ class Emulator:
         workers = None if workers is None else check_count(workers, "workers")
         self._calls = (solve, self.outputs, executor, workers)
         self._workers = Calls(*self._calls).workers
+        self._limits = _limits(limits or {}, self.outputs)
         self._name = name or uuid.uuid4().hex[:8]
         self.X = torch.empty(0, len(self.inputs), dtype=torch.double)
         self.Y = torch.empty(0, len(self.outputs), dtype=torch.double)
@@ -89,24 +94,25 @@ class Emulator:
         if not self._models:
             raise RuntimeError("An Emulator predicts only once `calibrate` has built it.")
         points = as_rows(rows, self.inputs, "rows", finite=False).cpu()
-        return {
-            name: model.outcome_transform.untransform(gp.means(points) * gp.unit)[0]
-            for name, (model, gp) in zip(self.outputs, self._models, strict=True)
-        }
+        medians = [
+            model.outcome_transform.untransform(gp.means(points) * gp.unit)[0]
+            for model, gp in self._models
+        ]
+        cut = torch.stack(medians, dim=-1).clamp(*self._limits)
+        return dict(zip(self.outputs, cut.unbind(-1), strict=True))
 
     def refine(
-        self, anywhere: Tensor, plausible: Callable[[], Tensor], observed: Tensor, progress: bool
+        self, anywhere: Tensor, plausible: Callable[[], tuple[Tensor, Tensor]], progress: bool
     ) -> None:
         """Solve in batches, until a batch was predicted well or the budget is spent.
 
         Args:
             anywhere: Inputs that the priors allow.
-            plausible: Draws inputs that fit the observations, according to the emulator so far.
-            observed: The `n x m` observations, columns in the order of `outputs`.
+            plausible: Draws inputs that fit the observations, according to the emulator so far. It
+                also gives rows with the scatter of the measurements, against which errors count.
             progress: Whether to show the solves.
         """
-        anywhere, cells = self._candidates(anywhere), Cells(observed.cpu(), len(observed), 1)
-        spread = cells.project(observed.cpu()).std(-1).clamp(1, 3)
+        anywhere = self._candidates(anywhere)
         box = _box_around(anywhere)
         with tqdm(
             desc="Solving",
@@ -119,19 +125,24 @@ class Emulator:
             self._solve(anywhere[spread_out(box.to_unit(anywhere), self._affordable(missing))], bar)
             self._fit(box)
             while True:
-                candidates, known = self._candidates(plausible()), len(self.X)
+                candidates, scatter = (rows.cpu() for rows in plausible())
+                candidates, known = self._candidates(candidates), len(self.X)
+                cells = Cells(scatter, len(scatter), 1)
+                spread = cells.project(scatter).std(-1).clamp(1, 3)
                 count = self._affordable(max(5, self.budget // 8))
                 if not count:
                     self.error = max(self.error, self._expected_error(candidates, cells, spread))
                     return
-                chosen = self._most_informative(candidates, count, observed.cpu().std(0))
+                chosen = self._most_informative(candidates, count, scatter.std(0))
                 if not len(chosen):
                     self.error = self._expected_error(candidates, cells, spread)
                     return
                 self._solve(chosen, bar)
                 if len(self.X) > known:
                     predicted = torch.stack(list(self(self.X[known:]).values()), dim=-1)
-                    self.error = _error(predicted, self.Y[known:], cells, spread)
+                    self.error = _error(
+                        predicted, self.Y[known:].clamp(*self._limits), cells, spread
+                    )
                     self._fit(box)
                     if self.error < NEGLIGIBLE_ERROR:
                         return
@@ -210,6 +221,16 @@ def _names(names: Sequence[str], argument: str) -> list[str]:
     if not listed or len(set(listed)) < len(listed) or not all(isinstance(n, str) for n in listed):
         raise ValueError(f"`{argument}` must be a list of different names, not {names!r}.")
     return listed
+
+
+def _limits(limits: Mapping[str, Any], outputs: list[str]) -> Tensor:
+    ends = torch.tensor([[-math.inf, math.inf]] * len(outputs), dtype=torch.double)
+    for name, (lower, upper) in limits.items():
+        pair = [-math.inf if lower is None else lower, math.inf if upper is None else upper]
+        if name not in outputs or not pair[0] < pair[1]:
+            raise ValueError(f"`limits` must give (lower, upper) for some of {outputs}: {limits}.")
+        ends[outputs.index(name)] = ends.new_tensor(pair)
+    return ends.T
 
 
 def _box_around(points: Tensor) -> Box:

@@ -38,11 +38,11 @@ class Example:
         u = torch.rand(n, self.num_uniforms, dtype=torch.double, generator=generator)
         return self.inputs(u.new_tensor([self.truth]), u)[0]
 
-    def observe(self, n: int, seed: int = 0) -> Tensor:
+    def observe(self, n: int, seed: int = 0, conditions: Tensor | None = None) -> Tensor:
         """`n x m` synthetic measurements: the response to `draw_inputs(n, seed)`."""
         inputs, like = self.draw_inputs(n, seed), torch.empty(n, len(self.output_names))
         model = StochasticModel(self.inputs, self.response, self.num_uniforms, None, like, None)
-        return model.measure(inputs, like)
+        return model.respond(inputs, conditions)
 
 
 def uniform_priors(**ranges: tuple[float, float]) -> dict[str, Any]:

@@ -9,13 +9,18 @@ from scipy import stats
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
+from botorch_rbi._utils.sampling import normals
+from botorch_rbi.calibration.priors import Priors
 from botorch_rbi.problem.moments import gumbel_location_and_scale, lognormal_median_and_shape
 
 
 def _lognormal(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
     median, shape = lognormal_median_and_shape(mean, sd, torch.log1p)
-    # A mean that is not positive gives NaN, which rules the parameters out.
     return (median.log() + shape * ndtri(u)).exp()
+
+
+def _uniform(u: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return low + (high - low).where(high >= low, torch.nan) * u
 
 
 def _gumbel(u: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
@@ -41,15 +46,24 @@ FAMILIES: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "gumbel": (_gumbel, ("mean", "sd")),
     "gamma": (_gamma, ("mean", "sd")),
     "beta": (beta_quantiles, ("mean", "sd")),
-    "uniform": (lambda u, low, high: low + (high - low) * u, ("low", "high")),
+    "uniform": (_uniform, ("low", "high")),
     "weibull": (lambda u, shape, scale: scale * (-(-u).log1p()) ** (1 / shape), ("shape", "scale")),
     "constant": (lambda u, value: value.expand(-1, len(u)), ("value",)),
 }
+# The arguments that must not be negative. Other values give NaN, which rules the parameters out.
+POSITIVE = {
+    "normal": ("sd",),
+    "lognormal": ("mean", "sd"),
+    "gumbel": ("sd",),
+    "gamma": ("mean", "sd"),
+    "beta": ("mean", "sd"),
+    "weibull": ("shape", "scale"),
+}
+# Priors that give an input valid arguments less often than this are taken for a mistake.
+LEAST_VALID_SHARE = 0.01
 
 
-def independent_inputs(
-    inputs: Mapping[str, Any], parameters: Iterable[str]
-) -> Callable[[Tensor, Tensor], Tensor]:
+def independent_inputs(inputs: Mapping[str, Any], parameters: Iterable[str]) -> "IndependentInputs":
     """The `simulator` of `calibrate`, for independent inputs.
 
     Args:
@@ -61,10 +75,12 @@ def independent_inputs(
         parameters: The priors, or their names in order.
     """
     tuples = {name: (law,) if hasattr(law, "ppf") else law for name, law in inputs.items()}
-    return _IndependentInputs(tuples, list(parameters))
+    return IndependentInputs(tuples, list(parameters))
 
 
-class _IndependentInputs:
+class IndependentInputs:
+    """A simulator that knows its inputs' names and families. `independent_inputs` makes one."""
+
     def __init__(self, inputs: Mapping[str, tuple[Any, ...]], parameters: list[str]) -> None:
         for name, specification in inputs.items():
             _check(name, specification, parameters)
@@ -75,19 +91,58 @@ class _IndependentInputs:
         self.input_names, self.num_uniforms = list(inputs), len(inputs)
 
     def __call__(self, theta: Tensor, u: Tensor) -> Tensor:
-        named = dict(zip(self.parameters_in_order, theta.split(1, dim=-1), strict=True))
-        columns = []
-        for (family, *arguments), levels in zip(self.inputs.values(), u.T, strict=True):
-            values = [
-                named[a] if isinstance(a, str) else theta.new_full((1, 1), a) for a in arguments
-            ]
-            if isinstance(family, str):
-                column = FAMILIES[family][0](levels, *values)
-            else:
-                column = _scipy_quantiles(family, levels, *values)
-            columns.append(column.expand(len(theta), -1))
+        columns = [self._quantiles(*pair, theta[:, None]) for pair in self._levels(u)]
         # Whole columns stay together in memory, which is how a response reads them.
-        return torch.stack(columns).movedim(0, -1)
+        return torch.stack([column.expand(len(theta), -1) for column in columns]).movedim(0, -1)
+
+    def paired(self, theta: Tensor, u: Tensor) -> Tensor:
+        """`N x d` inputs, each row of uniforms with a parameter set of its own."""
+        columns = [self._quantiles(*pair, theta[None]) for pair in self._levels(u)]
+        return torch.stack([column[0] for column in columns], dim=-1)
+
+    def check(self, priors: Priors) -> None:
+        """Refuses priors in another order, and those that leave an input without a distribution."""
+        if self.parameters_in_order != priors.names:
+            raise ValueError("`simulator` was built for other `priors`, or for another order.")
+        theta = priors.from_normal(normals(1024, len(priors), seed=0))
+        for name, (family, *arguments) in self.inputs.items():
+            for role, argument in _positive_arguments(family, arguments):
+                if isinstance(argument, str):
+                    values = theta[:, priors.names.index(argument)]
+                    if (values > 0).double().mean() < LEAST_VALID_SHARE:
+                        raise ValueError(
+                            f"The prior of {argument!r} gives negative values, but it is the "
+                            f"{role} of the input {name!r}, which must be positive."
+                        )
+            medians = self._quantiles(name, theta.new_full((1,), 0.5), theta[:, None])
+            if medians.isfinite().double().mean() < LEAST_VALID_SHARE:
+                raise ValueError(
+                    f"Under their priors, {arguments} are not valid arguments for the distribution "
+                    f"of the input {name!r}."
+                )
+
+    def _levels(self, u: Tensor) -> Iterable[tuple[str, Tensor]]:
+        return zip(self.inputs, u.T, strict=True)
+
+    def _quantiles(self, name: str, levels: Tensor, theta: Tensor) -> Tensor:
+        """One input at `N` levels, for `b x 1 x p` or `1 x N x p` parameters."""
+        family, *arguments = self.inputs[name]
+        named = dict(zip(self.parameters_in_order, theta.unbind(-1), strict=True))
+        values = [named[a] if isinstance(a, str) else theta.new_full((1, 1), a) for a in arguments]
+        if not isinstance(family, str):
+            return _scipy_quantiles(family, levels[None], *values)
+        quantiles = FAMILIES[family][0](levels, *values)
+        for _, value in _positive_arguments(family, values):
+            if (value < 0).any():
+                quantiles = quantiles.where(value >= 0, torch.nan)
+        return quantiles
+
+
+def _positive_arguments(family: Any, arguments: list[Any]) -> list[tuple[str, Any]]:
+    if not isinstance(family, str):
+        return []
+    pairs = zip(FAMILIES[family][1], arguments, strict=True)
+    return [(role, argument) for role, argument in pairs if role in POSITIVE.get(family, ())]
 
 
 def _check(name: str, specification: Any, parameters: list[str]) -> None:
@@ -105,6 +160,9 @@ def _check(name: str, specification: Any, parameters: list[str]) -> None:
     for argument in arguments:
         if not isinstance(argument, Real) and argument not in parameters:
             raise ValueError(f"Input {name!r} uses {argument!r}, which is not among {parameters}.")
+    for role, argument in _positive_arguments(family, arguments):
+        if not isinstance(argument, str) and argument < 0:
+            raise ValueError(f"The {role} of the input {name!r} must be positive, not {argument}.")
 
 
 def _scipy_quantiles(family: Any, u: Tensor, *arguments: Tensor) -> Tensor:
@@ -114,7 +172,7 @@ def _scipy_quantiles(family: Any, u: Tensor, *arguments: Tensor) -> Tensor:
 def _interpolated(family: Any, u: Tensor, *arguments: Tensor) -> Tensor:
     """Quantiles that are slow to invert, as cubics through nodes 0.25 normal scores apart."""
     nodes = torch.linspace(-6.5, 6.5, 53).to(u)
-    if len(u) <= len(nodes):
+    if len(u) <= len(nodes) or any(argument.shape[-1] > 1 for argument in arguments):
         return _scipy_quantiles(family, u, *arguments)
     table = _scipy_quantiles(family, ndtr(nodes), *arguments)
     place = (ndtri(u).clamp(-6.2, 6.2) + 6.5) * 4

@@ -1,7 +1,6 @@
 """The user's stochastic model: parameters and uniforms in, simulated measurements out."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +12,12 @@ from botorch_rbi.calibration.samples import column_names
 
 
 class StochasticModel:
-    """Random inputs, the response to them, and the error with which it is measured."""
+    """Random inputs, the response to them, and the error with which it is measured.
+
+    Attributes:
+        input_names: The names of the inputs, if `simulator` has such an attribute.
+        dim: The uniforms of one row: those of the inputs, then those of the noise.
+    """
 
     def __init__(
         self,
@@ -24,6 +28,10 @@ class StochasticModel:
         observed: Tensor,
         output_names: list[Any] | None,
     ) -> None:
+        if not callable(simulator):
+            raise TypeError(f"`simulator` must be a function, not {type(simulator).__name__}.")
+        if not (response is None or callable(response)):
+            raise TypeError(f"`response` must be a function, not {type(response).__name__}.")
         if num_uniforms is None and not hasattr(simulator, "num_uniforms"):
             raise TypeError("`num_uniforms` must say how many uniforms `simulator` takes per row.")
         self.num_uniforms = check_count(
@@ -31,19 +39,21 @@ class StochasticModel:
             "num_uniforms",
         )
         self.device, self.num_outputs = observed.device, observed.shape[-1]
-        self.output_names = output_names
-        self.simulator = _ArrayFunction(simulator, "simulator")
-        self.response = None if response is None else _ArrayFunction(response, "response")
+        self.simulator, self.response, self.output_names = simulator, response, output_names
+        self.input_names: list[str] | None = getattr(simulator, "input_names", None)
         self.noise = None if noise is None else self._checked_noise(noise)
+        self.dim = self.num_uniforms + (0 if noise is None else self.num_outputs)
+        self._measured: list[int] | slice = slice(None)
+        if response is None and self.input_names and output_names:
+            self._measured = match_names(output_names, self.input_names, "observed")
 
     def uniforms(self, count: int, seed: int) -> Tensor:
-        """Quasi-random rows that drive the inputs and, in further columns, the noise."""
-        extra = 0 if self.noise is None else self.num_outputs
-        return uniforms(count, self.num_uniforms + extra, seed).to(self.device)
+        """`count x dim` quasi-random rows."""
+        return uniforms(count, self.dim, seed).to(self.device)
 
     def inputs(self, theta: Tensor, u: Tensor) -> Tensor:
         """`b x N x d` random inputs."""
-        values = as_tensor(self.simulator(theta, u[:, : self.num_uniforms]), "simulator")
+        values = as_tensor(_call(self.simulator, theta, u[:, : self.num_uniforms]), "simulator")
         inputs = values.unsqueeze(-1) if values.ndim == 2 else values
         if inputs.ndim != 3 or inputs.shape[:2] != (len(theta), len(u)):
             raise ValueError(
@@ -52,12 +62,23 @@ class StochasticModel:
             )
         return inputs.to(self.device)
 
-    def measure(self, inputs: Tensor, u: Tensor) -> Tensor:
-        """The `... x N x m` measurements of `... x N x d` inputs."""
-        outputs = inputs
-        if self.response is not None:
+    def paired_inputs(self, theta: Tensor, u: Tensor) -> Tensor:
+        """`N x d` random inputs, each row of uniforms with a parameter set of its own."""
+        if hasattr(self.simulator, "paired"):
+            return self.simulator.paired(theta, u)
+        # A simulator crosses all parameter sets with all rows. Small blocks waste least.
+        blocks = zip(theta.split(64), u.split(64), strict=True)
+        return torch.cat([self.inputs(*block).diagonal().T for block in blocks])
+
+    def respond(self, inputs: Tensor, conditions: Tensor | None = None) -> Tensor:
+        """The `... x N x m` outputs for `... x N x d` inputs and `N x c` test conditions."""
+        if self.response is None:
+            outputs = inputs[..., self._measured]
+        else:
+            if conditions is not None and conditions.shape[-1]:
+                inputs = torch.cat([inputs, conditions.expand(*inputs.shape[:-1], -1)], dim=-1)
             rows = inputs.flatten(0, -2)
-            result = self.response(rows)
+            result = _call(self.response, rows)
             if names := column_names(result):
                 result = as_rows(result, self.output_names or names, "response", finite=False)
             outputs = as_tensor(result, "response").to(self.device)
@@ -72,9 +93,16 @@ class StochasticModel:
                 f"`{'simulator' if self.response is None else 'response'}` returns "
                 f"{outputs.shape[-1]} outputs, but `observed` has {self.num_outputs} columns."
             )
+        return outputs
+
+    def with_noise(self, outputs: Tensor, u: Tensor) -> Tensor:
         if self.noise is None:
             return outputs
-        return outputs + self.noise * torch.special.ndtri(u[:, self.num_uniforms :])
+        return outputs + self.noise * torch.special.ndtri(u[..., self.num_uniforms :])
+
+    def measure(self, inputs: Tensor, u: Tensor, conditions: Tensor | None = None) -> Tensor:
+        """The `... x N x m` measurements of `... x N x d` inputs."""
+        return self.with_noise(self.respond(inputs, conditions), u)
 
     def _checked_noise(self, noise: Any) -> Tensor:
         if hasattr(noise, "keys"):
@@ -90,38 +118,22 @@ class StochasticModel:
         return sd
 
 
-class _ArrayFunction:
-    """A function written in torch or in numpy. It gets tensors, unless it objects to them."""
+def match_names(wanted: Sequence[Any], inputs: Sequence[str], argument: str) -> list[int] | slice:
+    """The columns of the inputs that are `wanted`: by name, or by position if no name is shared."""
+    if set(wanted) <= set(inputs):
+        return [inputs.index(name) for name in wanted]
+    if set(wanted) & set(inputs):
+        raise ValueError(
+            f"`{argument}` names {list(wanted)}, but the calibrated inputs are {list(inputs)}."
+        )
+    return slice(None)
 
-    def __init__(self, function: Callable[..., Any], argument: str) -> None:
-        if not callable(function):
-            raise TypeError(f"`{argument}` must be a function, not {type(function).__name__}.")
-        self.function, self.argument = function, argument
-        # The values of `in_numpy` that remain to be tried, in order.
-        self.modes = [False, True]
 
-    def __call__(self, *tensors: Tensor) -> Any:
-        in_numpy, *others = self.modes
-        if not others:
-            return self._call(tensors, in_numpy)
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                # This is how numpy complains about being handed a tensor.
-                warnings.filterwarnings("always", "__array", DeprecationWarning)
-                result = self._call(tensors, in_numpy)
-        except Exception as error:
-            try:
-                result, self.modes = self._call(tensors, not in_numpy), others
-            except Exception as other:
-                error.add_note(f"`{self.argument}` fails on numpy arrays as well: {other!r}")
-                raise error from None
-        else:
-            complained = any(str(warning.message).startswith("__array") for warning in caught)
-            self.modes = [True, False] if complained and not in_numpy else [in_numpy]
-        return result
-
-    @torch.no_grad()
-    def _call(self, tensors: tuple[Tensor, ...], in_numpy: bool) -> Any:
-        # Copies, so that a function that works in place cannot spoil the common random numbers.
-        copies = [tensor.clone() for tensor in tensors]
-        return self.function(*([copy.cpu().numpy() for copy in copies] if in_numpy else copies))
+@torch.no_grad()
+def _call(function: Callable[..., Any], *tensors: Tensor) -> Any:
+    # Copies, so that a function that works in place cannot spoil the common random numbers.
+    try:
+        return function(*(tensor.clone() for tensor in tensors))
+    except (TypeError, AttributeError) as error:
+        error.add_note("`simulator` and `response` get torch tensors. For numpy, use `x.numpy()`.")
+        raise

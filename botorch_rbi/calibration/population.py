@@ -9,14 +9,18 @@ from botorch_rbi._utils.arrays import check_count
 from botorch_rbi._utils.smc import Likelihood, Population
 from botorch_rbi.calibration.run import CapReached
 
-MAX_PRIOR_BATCHES = 100
+MAX_PRIOR_BATCHES, MAX_PARTICLES = 100, 100_000
 
 
 def population_size(num_particles: int | None, dim: int) -> int:
     """`num_particles`, checked, or the default for `dim` parameters."""
     if num_particles is None:
         return max(300, 50 * dim)
-    return check_count(num_particles, "num_particles", least=10 * dim + 10)
+    if check_count(num_particles, "num_particles", least=10 * dim + 10) > MAX_PARTICLES:
+        raise ValueError(
+            f"`num_particles` must be at most {MAX_PARTICLES:,}, not {num_particles:,}."
+        )
+    return num_particles
 
 
 def prior_population(

@@ -1,5 +1,6 @@
 """Independent priors, seen as transformed standard normals."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,3 +29,32 @@ class Priors:
         """The `b x p` parameters with these normal scores."""
         columns = zip(self.marginals, scores.unbind(-1), strict=True)
         return torch.stack([marginal.from_normal(z) for marginal, z in columns], dim=-1)
+
+    def unbounded(self, theta: Tensor) -> Tensor:
+        """`b x p` parameters, mapped from their supports to the whole line."""
+        columns = []
+        for (low, high), values in zip(self._ends(), theta.unbind(-1), strict=True):
+            if math.isfinite(high - low):
+                values = torch.special.ndtri(
+                    ((values - low) / (high - low)).clamp(1e-15, 1 - 1e-15)
+                )
+            elif math.isfinite(low) or math.isfinite(high):
+                values = (
+                    (values - low if math.isfinite(low) else high - values).clamp_min(1e-300).log()
+                )
+            columns.append(values)
+        return torch.stack(columns, dim=-1)
+
+    def bounded(self, free: Tensor) -> Tensor:
+        """The inverse of `unbounded`."""
+        columns = []
+        for (low, high), values in zip(self._ends(), free.unbind(-1), strict=True):
+            if math.isfinite(high - low):
+                values = low + (high - low) * torch.special.ndtr(values)
+            elif math.isfinite(low) or math.isfinite(high):
+                values = low + values.exp() if math.isfinite(low) else high - values.exp()
+            columns.append(values)
+        return torch.stack(columns, dim=-1)
+
+    def _ends(self) -> list[tuple[float, float]]:
+        return [(-math.inf, math.inf) if m.discrete else m.support for m in self.marginals]

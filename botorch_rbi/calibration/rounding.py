@@ -10,11 +10,12 @@ class Rounding:
     """Rounds `... x m` values to the grids on which the columns of `n x m` observations lie.
 
     Unrounded simulations fill the gaps between the grid's points, which would count as misfit.
+    NaN marks observations that say nothing about the grid.
     """
 
     def __init__(self, observed: Tensor) -> None:
-        self.origin = observed[0]
-        self.step = observed.new_tensor([_grid_step(column) for column in observed.T])
+        self.origin = observed.nanmedian(0).values.nan_to_num()
+        self.step = observed.new_tensor([_grid_step(own[~own.isnan()]) for own in observed.T])
 
     def __call__(self, values: Tensor) -> Tensor:
         if not self.step.any():

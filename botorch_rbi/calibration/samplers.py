@@ -66,7 +66,7 @@ def rejection_abc(
             f"{distances.min():.3g}. Raise `epsilon` or `num_draws`, or use `calibrate`."
         )
     stopped = f"`max_calls` allowed only {len(scores):,} draws" if affordable < num_draws else None
-    posterior = Posterior(run, scores[kept], stopped)
+    posterior = Posterior.of(run, scores[kept], stopped)
     posterior.warn()
     return posterior
 
@@ -154,7 +154,7 @@ def _update_in_turn(
                 scores = population.collect(likelihood)
         except CapReached as cap:
             population.failure, scores = str(cap), population.scores
-        posteriors.append(Posterior(run, scores, population.failure))
+        posteriors.append(Posterior.of(run, scores, population.failure))
     return posteriors
 
 

@@ -1,5 +1,6 @@
 """Users' observed and simulated samples as checked tensors."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,15 +13,15 @@ def column_names(table: Any) -> list[Any] | None:
     """The names in a data frame or a mapping of columns."""
     if hasattr(table, "columns"):
         return list(table.columns)
-    return list(table) if isinstance(table, dict) else None
+    return list(table) if isinstance(table, Mapping) else None
 
 
-def as_observations(observed: Any) -> Tensor:
-    """`observed` as a finite `... x n x m` tensor."""
+def as_observations(observed: Any, missing: bool = False) -> Tensor:
+    """`observed` as a finite `... x n x m` tensor. With `missing`, it may hold NaN."""
     names = column_names(observed)
     values = _as_sample(observed, names, "observed").clone()
-    if not is_finite(values).all():
-        *batch, row, column = where = (~values.isfinite()).nonzero()[0].tolist()
+    if (refused := values.isinf() if missing else ~values.isfinite()).any():
+        *batch, row, column = where = refused.nonzero()[0].tolist()
         raise ValueError(
             f"`observed` must be finite, but it holds {values[tuple(where)]} in row {row}, "
             f"column {names[column] if names else column!r}{f' of batch {batch}' if batch else ''}."

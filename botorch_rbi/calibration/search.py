@@ -1,4 +1,7 @@
-"""The first stage of `calibrate`: finding where the model fits, on the plain distance."""
+"""The first stage of `calibrate`: finding every region where the model fits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -6,33 +9,119 @@ from torch import Tensor
 from botorch_rbi._utils.chunks import in_chunks
 from botorch_rbi._utils.smc import Population
 from botorch_rbi.calibration.distances import AlongAxes
+from botorch_rbi.calibration.draws import Draws, even_draws
+from botorch_rbi.calibration.likelihood import plain_likelihood
+from botorch_rbi.calibration.modes import find_modes
 from botorch_rbi.calibration.population import prior_population
+from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import Run
+
+MAX_POPULATIONS = 12
+# A population whose mean log-likelihood is this far below the best one's is in a poor optimum.
+HOPELESS = 15.0
+
+Rough = Callable[[Tensor], Tensor]
+
+
+@dataclass
+class Mode:
+    """The particles of one region, the best one first, and how many populations found it."""
+
+    scores: Tensor
+    finders: int
 
 
 class Search:
-    """A rough likelihood, cheap and on the wide side, and the population that follows it."""
+    """A rough likelihood, cheap and on the wide side, and the populations that follow it.
+
+    Attributes:
+        latest: The population that was started last.
+    """
+
+    latest: Population
 
     def __init__(self, run: Run, size: int) -> None:
-        self.run, self.size = run, size
-        # It need not be precise, so it makes do with the first quarter of the rows.
-        self.rows = max(run.num_simulations // 4, min(run.num_simulations, 100))
-        self.distance = AlongAxes(run.observed, quick=True)
-        # 8 n_eff d is about χ², so this weight gives half of the log-likelihood.
-        self.weight = 2 / (1 / len(run.observed) + 1 / self.rows)
+        self.run, self.size, count = run, size, run.num_simulations
+        complete = run.observed[~run.observed.isnan().any(-1)]
+        self._comparable = len(run.data.distinct) == 1 and 2 * len(complete) > len(run.observed) + 2
+        self._complete = complete
+        # It need not be precise, so it makes do with a part of the rows.
+        self.draws: Draws
+        if self._comparable:
+            rows = max(count // 8, min(count, 128))
+            self.draws = even_draws(run.model.uniforms(rows, run.next_seed()))
+        else:
+            self.draws = run.draws(max(count // 4, min(count, 32)))
 
-    def log_likelihood(self, simulated: Tensor) -> Tensor:
-        return -self.weight * in_chunks(self.distance, simulated[:, : self.rows])
+    def modes(self) -> list[Mode]:
+        """Start populations until each mode has been found twice. Empty if the first one stalls."""
+        rough, populations = self._rough(), []
+        for started in range(1, MAX_POPULATIONS + 1):
+            if self._explore(rough).failure is None:
+                populations.append(self.latest)
+            if not populations:
+                return []
+            fits = [float(population.values[:, 1].mean()) for population in populations]
+            pairs = zip(populations, fits, strict=True)
+            modes = _pooled([population for population, fit in pairs if fit > max(fits) - HOPELESS])
+            if started >= _populations_needed(modes[0]) and all(m.finders > 1 for m in modes):
+                break
+        return modes
 
-    def __call__(self, scores: Tensor) -> Tensor:
-        u = self.run.common_uniforms[: self.rows]
-        values = self.run.evaluate(scores, self.log_likelihood, u)
-        return torch.stack([torch.zeros_like(values), values], dim=-1)
+    def _explore(self, rough: Rough) -> Population:
+        def likelihood(scores: Tensor) -> Tensor:
+            values = run.evaluate(scores, rough, self.draws)
+            return torch.stack([torch.zeros_like(values), values], dim=-1)
 
-    def start(self) -> Population:
         run = self.run
-        return prior_population(lambda: run.prior_scores(self.size), self, run.generator)
+        self.latest = prior_population(
+            lambda: run.prior_scores(self.size // 2), likelihood, run.generator
+        )
+        self.latest.temper(likelihood, memory=0.5)
+        return self.latest
 
-    def finish(self, population: Population) -> Population:
-        population.temper(self, memory=0.35)
-        return population
+    def _rough(self) -> Rough:
+        return self._by_distance() if self._comparable else self._by_marginals()
+
+    def _by_distance(self) -> Rough:
+        distance, rounding = AlongAxes(self._complete, quick=True), Rounding(self._complete)
+        # 8 n_eff d is about χ², so this weight gives half of the log-likelihood.
+        weight = 2 / (1 / len(self._complete) + 1 / self.draws.weights.numel())
+        return lambda simulated: -weight * in_chunks(distance, rounding(simulated))
+
+    def _by_marginals(self) -> Rough:
+        """Rows taken under different conditions, or with gaps, form no sample to compare with."""
+        run, parts = self.run, []
+        simulated = run.simulations(run.prior_scores(self.size), self.draws)
+        simulated = simulated[~simulated[:, 0, 0, 0].isnan()][:32]
+        if not len(simulated):
+            return lambda simulated: simulated[:, 0, 0] * torch.nan
+        for j in range(run.model.num_outputs):
+            data, column = run.data.column(j), simulated[:, :, j, None]
+            plain = plain_likelihood(data, column, torch.zeros_like(data.values), blur=1e-9)
+            parts.append(replace(plain, density=replace(plain.density, cells=4)))
+
+        def rough(simulated: Tensor) -> Tensor:
+            draws = self.draws._replace(spare=self.draws.spare[..., :1])
+            terms = [part(simulated[..., j, None], draws) for j, part in enumerate(parts)]
+            # The outputs may all tell the same, so their mean stands for them.
+            return torch.stack(terms).mean(0) / 2
+
+        return rough
+
+
+def _populations_needed(mode: Mode) -> float:
+    """The further a population has to shrink, the likelier it is to lose a mode on the way."""
+    dim = mode.scores.shape[-1]
+    nats = -torch.linalg.eigvalsh(mode.scores.T.cov().view(dim, dim)).clamp_min(1e-30).log() / 2
+    return 2 * float(nats[nats > 1].mean().nan_to_num(0)) - 4
+
+
+def _pooled(populations: list[Population]) -> list[Mode]:
+    scores = torch.cat([population.scores for population in populations])
+    order = torch.cat([own.values[:, 1] for own in populations]).argsort(descending=True)
+    labels, finder = find_modes(scores[order]), order // len(populations[0].scores)
+    return [
+        Mode(scores[order[labels == mode]], int((finder[labels == mode].bincount() > 2).sum()))
+        for mode in range(int(labels.max()) + 1)
+    ]

@@ -146,14 +146,15 @@ def test_more_outputs_than_observations_work():
 
 def test_numpy_functions_torch_priors_and_data_frames_are_accepted():
     def simulator(theta, u):
-        return theta[:, :1].copy() + theta[:, 1:] * stats.norm.ppf(u[:, 0])
+        theta, u = theta.numpy(), u.numpy()
+        return theta[:, :1] + theta[:, 1:] * stats.norm.ppf(u[:, 0])
 
     priors = {"mean": torch.distributions.Normal(0.0, 5.0), "sd": stats.Uniform(a=0.01, b=3)}
     posterior = fit(
         simulator,
         pd.DataFrame({"a": np.exp(DATA), "b": DATA**2}),
         priors,
-        response=lambda x: {"b": x[:, 0] ** 2, "a": np.exp(x[:, 0])},
+        response=lambda x: {"b": x[:, 0] ** 2, "a": np.exp(x.numpy()[:, 0])},
     )
     assert_fits_a_normal(posterior)
 
@@ -176,7 +177,14 @@ def test_progress_projects_the_solves_from_the_start(capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"observed": np.r_[DATA[:4], np.nan]}, "row 4"),
+        ({"observed": np.r_[DATA[:4], np.inf]}, "row 4"),
+        ({"observed": [1.0, 2.0, np.nan]}, "at least 3 measurements"),
+        ({"observed": {"a": DATA, "b": DATA * np.nan}}, "'b' of `observed` is empty"),
+        ({"conditions": DATA}, "go to the `response`"),
+        ({"conditions": DATA[:5], "response": abs}, "one row for each of the 100"),
+        ({"conditions": {"T": DATA * np.nan}, "response": abs}, "'T' is nan in row 0"),
+        ({"num_particles": 10**9}, "`num_particles` must be at most"),
+        ({"num_simulations": 10**9}, "`num_simulations`"),
         ({"observed": DATA[None]}, "at least 3 measurements"),
         ({"observed": DATA.reshape(50, 2)}, "returns 1 outputs, but `observed` has 2"),
         ({"priors": [stats.norm()]}, "`priors`"),

@@ -65,3 +65,25 @@ def test_priors_in_another_order_are_refused():
     inputs = independent_inputs({"x": ("normal", "m", "s")}, ["m", "s"])
     with pytest.raises(ValueError, match="another order"):
         calibrate(inputs, [1, 2, 3], {"s": stats.uniform(), "m": stats.uniform()})
+
+
+@pytest.mark.parametrize(
+    ("specification", "message"),
+    [
+        (("normal", 0, "s"), "prior of 's'.* sd of the input 'x'"),
+        (("weibull", "s", 1), "prior of 's'.* shape"),
+        (("uniform", 0, "s"), "'s'.* not valid .* 'x'"),
+        ((stats.norm, 0, "s"), "'s'.* not valid .* 'x'"),
+    ],
+)
+def test_a_prior_that_is_never_valid_is_named(specification, message):
+    priors = {"s": stats.uniform(-1, 1)}
+    with pytest.raises(ValueError, match=message):
+        calibrate(independent_inputs({"x": specification}, priors), [1, 2, 3], priors)
+
+
+def test_the_negative_part_of_a_prior_on_an_sd_is_ruled_out():
+    priors = {"s": stats.norm(0, 1)}
+    inputs = independent_inputs({"x": ("normal", 0, "s")}, priors)
+    observed = stats.norm(0, 0.5).ppf(LEVELS[500::1000])
+    assert calibrate(inputs, observed, priors, progress=False).samples.min() > 0
