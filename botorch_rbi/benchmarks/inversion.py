@@ -18,7 +18,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from botorch_rbi._utils.arrays import check_count
-from botorch_rbi.benchmarks.problems import PROBLEMS, PUBLISHED, KnownProblem
+from botorch_rbi.benchmarks.outside import OUTSIDE, REPORTED, TUNING, known_problem
+from botorch_rbi.benchmarks.problems import PROBLEMS, PUBLISHED
 from botorch_rbi.benchmarks.results import RESULTS, Score, read_scores
 from botorch_rbi.benchmarks.timing import timed
 from botorch_rbi.estimate.reliable_set import SetEstimate
@@ -31,6 +32,7 @@ from botorch_rbi.surrogate.likelihood import Structure
 
 # Where a run is scored, as shares of the calls after its initial design.
 _CHECKPOINTS = (0.15, 0.3, 0.5, 0.75, 1.0)
+_HALVES = {"reported": REPORTED, "tuning": TUNING}
 
 
 class _Run(NamedTuple):
@@ -60,7 +62,7 @@ def run_benchmark(
     """Run the studies that `output` does not hold yet, and return all of its scores.
 
     Args:
-        problems: Names in `PROBLEMS`.
+        problems: Names in `PROBLEMS` or `OUTSIDE`; "reported" and "tuning" name its halves.
         strategies: Names of built-in strategies, or labels mapped to what `Study` takes. With
             several workers, a strategy of your own must be importable.
         runs: The number of initial designs.
@@ -72,8 +74,11 @@ def run_benchmark(
         progress: Whether to show a progress bar.
     """
     builds = dict(strategies) if isinstance(strategies, Mapping) else {s: s for s in strategies}
-    if unknown := [name for name in problems if name not in PROBLEMS]:
-        raise ValueError(f"`problems` has {unknown}; choose from {list(PROBLEMS)}.")
+    problems = [each for name in problems for each in _HALVES.get(name, [name])]
+    if unknown := [name for name in problems if name not in PROBLEMS | OUTSIDE]:
+        raise ValueError(
+            f"`problems` has {unknown}; choose from {[*PROBLEMS, *_HALVES, *OUTSIDE]}."
+        )
     if unknown := [b for b in builds.values() if not (callable(b) or b in STRATEGIES)]:
         raise ValueError(f"`strategies` has {unknown}; choose from {list(STRATEGIES)}.")
     runs, workers = check_count(runs, "runs"), check_count(workers, "workers")
@@ -133,13 +138,13 @@ def _truth(name: str, folder: Path) -> Tensor:
     path = folder / f"truth_{name}.npy"
     if not path.exists():
         draft = path.with_suffix(f".{os.getpid()}.npy")
-        np.save(draft, PROBLEMS[name].truth.numpy())
+        np.save(draft, known_problem(name).truth.numpy())
         draft.replace(path)
     return torch.from_numpy(np.load(path))
 
 
 def _score_run(run: _Run, strategy: Any, X: Tensor | None, folder: Path) -> list[Score]:
-    known: KnownProblem = PROBLEMS[run.problem]
+    known = known_problem(run.problem)
     truth = _truth(run.problem, folder)
     surrogate = plain_surrogate if run.surrogate == "plain" else None
     study = Study(known.problem, strategy, surrogate, seed=run.run)
@@ -152,8 +157,8 @@ def _score_run(run: _Run, strategy: Any, X: Tensor | None, folder: Path) -> list
         return study.run(known.simulator, calls, progress=False).estimate()
 
     initial, seconds, scores = len(study.X), 0.0, []
-    for share in _CHECKPOINTS:
-        added = round(share * (known.calls - initial))
+    usual = [initial + round(share * (known.calls - initial)) for share in _CHECKPOINTS]
+    for added in (calls - initial for calls in known.scored_at or usual):
         spent, estimate = timed(partial(estimate_after, initial + added))
         seconds += spent
         p = estimate.probability(known.designs)

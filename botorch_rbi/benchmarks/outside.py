@@ -19,7 +19,7 @@ from scipy import special, stats
 from torch import Tensor
 
 from botorch_rbi._utils.sampling import normals, uniforms
-from botorch_rbi.benchmarks.problems import KnownProblem
+from botorch_rbi.benchmarks.problems import PROBLEMS, KnownProblem, for_honesty
 from botorch_rbi.problem.problem import Problem
 
 
@@ -63,6 +63,11 @@ class _Input(NamedTuple):
     to_physical: Callable[[np.ndarray], np.ndarray]
 
 
+def known_problem(name: str) -> KnownProblem:
+    """The problem of a name in `PROBLEMS` or `OUTSIDE`."""
+    return PROBLEMS[name] if name in PROBLEMS else outside_problem(name)
+
+
 @cache
 def outside_problem(name: str) -> KnownProblem:
     """The problem of a name in `OUTSIDE`."""
@@ -75,7 +80,8 @@ def outside_problem(name: str) -> KnownProblem:
         rows = points.reshape(-1, len(inputs)).numpy().copy()
         for j in range(dx, len(inputs)):
             rows[:, j] = inputs[j].to_physical(rows[:, j])
-        return torch.as_tensor(function(rows)).view(points.shape[:-1])
+        with np.errstate(divide="ignore"):  # DetteExp divides by zero on its way to a right value.
+            return torch.as_tensor(function(rows)).view(points.shape[:-1])
 
     def posed(limit: float) -> Problem:
         return Problem(
@@ -90,7 +96,7 @@ def outside_problem(name: str) -> KnownProblem:
     scenarios = draft.scenarios(normals(512, len(inputs) - dx, seed=1))
     values = sign * formula(*draft.points(designs, scenarios).unbind(-1))
     limit = sign * float(values.quantile(statement.alpha, dim=-1).quantile(statement.share))
-    return KnownProblem(posed(limit), formula, calls=6 * len(inputs) + 30)
+    return for_honesty(posed(limit), formula)
 
 
 def _load(statement: Statement) -> tuple[Callable[[np.ndarray], Any], list[_Input]]:

@@ -19,6 +19,18 @@ from torch.special import ndtr
 from botorch_rbi._utils.sampling import normals, uniforms
 from botorch_rbi.problem.problem import Problem
 
+NUM_DESIGNS = 2048
+
+
+def first_checkpoint(num_inputs: int) -> int:
+    """The calls from which on an estimate must be honest."""
+    return 4 * num_inputs + 10
+
+
+def checkpoints(num_inputs: int) -> tuple[int, int, int]:
+    """The calls after which a problem that tests honesty is scored."""
+    return first_checkpoint(num_inputs), 5 * num_inputs + 20, 6 * num_inputs + 30
+
 
 @dataclass(frozen=True, eq=False)
 class KnownProblem:
@@ -30,6 +42,7 @@ class KnownProblem:
         calls: The calls that the benchmark spends.
         exact_reliability: τ from one tensor for each design variable, if it has a closed form.
         noise: The standard deviation of the simulator's noise.
+        scored_at: The calls after which it is scored, if not at the usual shares of `calls`.
     """
 
     problem: Problem
@@ -37,6 +50,7 @@ class KnownProblem:
     calls: int
     exact_reliability: Callable[..., Tensor] | None = None
     noise: float = 0.0
+    scored_at: tuple[int, ...] = ()
 
     def evaluate(self, X: Tensor) -> Tensor:
         """The `... x outputs` values at `... x d` points, without noise."""
@@ -66,7 +80,7 @@ class KnownProblem:
     def designs(self) -> Tensor:
         """The 2,048 Sobol designs on which errors are counted."""
         box = self.problem.design_box
-        return box.from_uniform(uniforms(2048, len(box), seed=2048))
+        return box.from_uniform(uniforms(NUM_DESIGNS, len(box), seed=2048))
 
     @cached_property
     def truth(self) -> Tensor:
@@ -216,6 +230,12 @@ def _cantilever(alpha: float, calls: int, noise: float = 0.0) -> KnownProblem:
     )
 
 
+def for_honesty(problem: Problem, formula: Callable[..., Any]) -> KnownProblem:
+    """A known problem that is scored at the `checkpoints` of its size."""
+    scored_at = checkpoints(len(problem.box))
+    return KnownProblem(problem, formula, scored_at[-1], scored_at=scored_at)
+
+
 # These start from ten points for each input, as in the paper.
 PUBLISHED = ("branin", "double_camel", "hartmann4")
 
@@ -264,13 +284,12 @@ PROBLEMS: dict[str, KnownProblem] = {
         _generic(2, 2, stats.norm(), (None, 10), 0.95, (-1, 1.5)), _decades, 80
     ),
     "ten_inputs": KnownProblem(_generic(4, 6, stats.norm(), (-0.15, None), 0.9), _ten_inputs, 80),
-    "waves": KnownProblem(_generic(2, 2, stats.uniform(), (-0.8, None), 0.9), _waves, 54),
-    "ishigami": KnownProblem(
+    "waves": for_honesty(_generic(2, 2, stats.uniform(), (-0.8, None), 0.9), _waves),
+    "ishigami": for_honesty(
         _generic(2, 1, stats.uniform(-math.pi, 2 * math.pi), (4.5, None), 0.9, (-math.pi, math.pi)),
         _ishigami,
-        48,
     ),
-    "misfit": KnownProblem(
+    "misfit": for_honesty(
         Problem(
             {"x1": (-1, 1), "x2": (1, 3), "x3": (0.05, 1), "x4": (-1, 1)},
             {"s": stats.uniform(0.85, 0.3)},
@@ -278,6 +297,5 @@ PROBLEMS: dict[str, KnownProblem] = {
             0.5,
         ),
         _misfit,
-        60,
     ),
 }

@@ -61,8 +61,8 @@ def is_behind(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def summary(scores: Sequence[Score]) -> str:
     """Markdown tables of median errors and of the default's probabilities."""
-    errors = _header("Problem", "Method", "Runs", "Median error, %", "Mean, %", "Default's mean, %")
-    honesty = _header(
+    errors = header("Problem", "Method", "Runs", "Median error, %", "Mean, %", "Default's mean, %")
+    honesty = header(
         "Problem", "Sure but outside Γ", "Surprising errors", "Γ found surely", "Step, s"
     )
     for (problem, _), of_problem in sorted(grouped(scores, "problem", "start").items()):
@@ -89,7 +89,7 @@ def summary(scores: Sequence[Score]) -> str:
             errors.append(f"| | {' | '.join(cells)} |")
         if default:
             final = [score for score in default if score.calls == checkpoints[-1][0]]
-            found = sum(s.sure - s.sure_outside for s in final) / sum(s.volume for s in final)
+            found = _ratio(final, "sure", "volume") - _ratio(final, "sure_outside", "volume")
             honesty.append(
                 f"| {problem} | {_ratio(default, 'sure_outside', 'sure'):.1%} "
                 f"| {_ratio(default, 'surprising', 'error'):.0%} | {found:.0%} "
@@ -98,7 +98,8 @@ def summary(scores: Sequence[Score]) -> str:
     return "\n".join([*errors, "", *honesty])
 
 
-def _header(*titles: str) -> list[str]:
+def header(*titles: str) -> list[str]:
+    """The first two lines of a Markdown table."""
     return [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
 
 

@@ -17,7 +17,8 @@ def register(subparsers: Any) -> None:
         nargs="*",
         default=["branin", "double_camel", "hartmann4", "cantilever"],
         metavar="PROBLEM",
-        help="default: branin, double_camel, hartmann4 and cantilever",
+        help="default: branin, double_camel, hartmann4 and cantilever; `reported` and `tuning` "
+        "are the halves of the outside benchmark",
     )
     parser.add_argument(
         "--strategies",
@@ -46,6 +47,7 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     import torch
 
     from botorch_rbi.benchmarks.curves import error_figure
+    from botorch_rbi.benchmarks.honesty import honesty_table
     from botorch_rbi.benchmarks.inversion import run_benchmark
     from botorch_rbi.benchmarks.results import RESULTS, summary
 
@@ -65,4 +67,5 @@ def _benchmark(arguments: argparse.Namespace) -> None:
     )
     picture = arguments.output / "errors.png"
     error_figure(scores, arguments.published).savefig(picture, dpi=100)
-    print(summary(scores), f"Wrote {arguments.output / RESULTS} and {picture}.", sep="\n\n")
+    wrote = f"Wrote {arguments.output / RESULTS} and {picture}."
+    print(*filter(None, [summary(scores), honesty_table(scores), wrote]), sep="\n\n")

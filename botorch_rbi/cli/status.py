@@ -1,12 +1,14 @@
 """The commands `status` and `export`, which only read the study's file."""
 
 import argparse
+import statistics
 from typing import Any
 
 from botorch_rbi.cli import one_line
 from botorch_rbi.cli.files.study_file import BOOKKEEPING, StudyFile, add_command
 from botorch_rbi.cli.files.tables import add_output_option, table_writer
-from botorch_rbi.study.rows import spent, tally
+from botorch_rbi.study.rows import Row, select, spent, tally
+from botorch_rbi.surrogate.gaps import gaps
 
 _MOST_LISTED = 10
 
@@ -31,6 +33,27 @@ def status(arguments: argparse.Namespace) -> None:
         for row in chosen[-_MOST_LISTED:]:
             point = ", ".join(f"{name} = {row.inputs[name]:.5g}" for name in file.input_names)
             print(one_line(f"{state} {row.id}: {point}; {row.reason or f'since {row.created}'}"))
+    for line in _wild_lines(file, select(rows, "done"))[-_MOST_LISTED:]:
+        print(one_line(line))
+
+
+def _wild_lines(file: StudyFile, done: list[Row]) -> list[str]:
+    """The study's latest verdicts, and the suspects among results that were told since."""
+    if not done:
+        return []
+    verdict = file.store().get("wild") or {"judged": 0, "rows": []}
+    present = {row.id for row in done}
+    lines = [f"wild {id}: {reason}" for id, reason in verdict["rows"] if id in present]
+    for name in file.output_names:
+        centre = statistics.median_low(row.outputs[name] for row in done)
+        distances = [abs(row.outputs[name] - centre) for row in done]
+        for edge, _ in gaps(distances, len(file.input_names) + 2)[:1]:
+            lines += [
+                f"suspect {row.id}: {name} = {row.outputs[name]:.5g} is far from the other results"
+                for row, distance in zip(done, distances, strict=True)
+                if distance > edge and row.id > verdict["judged"]
+            ]
+    return lines
 
 
 def export(arguments: argparse.Namespace) -> None:
@@ -38,10 +61,11 @@ def export(arguments: argparse.Namespace) -> None:
     rows = file.rows()
     outputs = dict.fromkeys([*file.output_names, *(name for row in rows for name in row.outputs)])
     # A program may echo an input, or report an `id` of its own.
-    taken = {*BOOKKEEPING, *file.input_names}
+    inputs = [*file.input_names, *file.constants]
+    taken = {*BOOKKEEPING, *inputs}
     with table_writer(arguments.output) as write:
         headers = [f"{name} (output)" if name in taken else name for name in outputs]
-        write([["id", "state", *file.input_names, *headers, "reason"]])
+        write([["id", "state", *inputs, *headers, "reason"]])
         for row in rows:
-            point = [row.inputs[name] for name in file.input_names]
+            point = [row.inputs.get(name) for name in inputs]
             write([[row.id, row.state, *point, *map(row.outputs.get, outputs), row.reason]])

@@ -16,7 +16,6 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from botorch_rbi._utils.chunks import chunk_size
-from botorch_rbi.surrogate.model import Surrogate
 
 # From means, to the standard deviations below which the caller no longer cares.
 NegligibleSd = Callable[[Tensor], Tensor]
@@ -52,7 +51,8 @@ class GaussianOutput(ABC):
     Attributes:
         floor: The variance below which rounding error dominates.
         width: The number of array elements that one site costs.
-        shared_error: As for `Surrogate`; other models are taken at their word.
+        shared_error: An error, in posterior standard deviations, that all scenarios of a design
+            share. A model that states none is taken at its word.
     """
 
     floor: float
@@ -118,7 +118,8 @@ class ExactOutput(GaussianOutput):
     """An output of a `SingleTaskGP`, computed from its kernel.
 
     This gives cross-covariances without a joint covariance matrix, and avoids the jitter and the
-    variance floor that BoTorch applies in the output's own units.
+    variance floor that BoTorch applies in the output's own units. A model may state a
+    `shared_error`, and a `latent_noise` that maps its targets' values to noise variances.
 
     Attributes:
         unit: The size of one latent unit, in the units of the model's training targets.
@@ -128,8 +129,9 @@ class ExactOutput(GaussianOutput):
         def of_output(values: Tensor, event_dims: int) -> Tensor:
             return (values[index] if values.ndim > event_dims else values).detach().double()
 
-        self._model, self._index = model, index
-        self.shared_error = model.shared_error if isinstance(model, Surrogate) else 0.0
+        self._index = index
+        self.shared_error = getattr(model, "shared_error", 0.0)
+        self._latent_noise = getattr(model, "latent_noise", None)
         self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
         self._mean = _frozen(model.mean_module)
         kernel = _frozen(model.covar_module)
@@ -164,8 +166,8 @@ class ExactOutput(GaussianOutput):
         return Sites(inputs, basis, mean, variance.clamp_min(self.floor))
 
     def noise(self, sites: Sites) -> Tensor:
-        if isinstance(self._model, Surrogate):
-            return self._model.latent_noise(sites.mean * self.unit) / self.unit**2
+        if self._latent_noise:
+            return self._latent_noise(sites.mean * self.unit) / self.unit**2
         return (self._noise / self.unit**2).expand_as(sites.mean)
 
     def _means(self, points: Tensor) -> Tensor:
@@ -192,7 +194,8 @@ class ExactOutput(GaussianOutput):
         """The kernel's inputs, their covariance with the data, their mean and prior variance."""
         inputs = self._transform(points)
         cross = self._covariance(inputs, self._train)
-        prior = self._kernel(inputs, diag=True) / self.unit**2
+        # Point by point, since some kernels compute the whole matrix to get its diagonal.
+        prior = self._kernel(inputs[..., None, :], diag=True)[..., 0] / self.unit**2
         return inputs, cross, self._mean_from(inputs, cross), prior
 
     def _mean_from(self, inputs: Tensor, cross: Tensor) -> Tensor:

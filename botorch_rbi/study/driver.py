@@ -13,13 +13,16 @@ from tqdm import tqdm
 
 from botorch_rbi.simulators.calls import Calls, Simulator
 from botorch_rbi.simulators.outcome import Outcome, SimulatorError
+from botorch_rbi.study.outage import outage, row_to_check, streak
 from botorch_rbi.study.planner import Planner
 from botorch_rbi.study.rows import Row, select, spent, tally
 from botorch_rbi.study.stopping import credible_error, has_converged
 from botorch_rbi.study.storage import StorageError
 
-# So many failures before the first success of a run mean a broken simulator, not a failing region.
+# So many failures before the first success mean a broken simulator, not a failing region.
 EARLY_FAILURES = 8
+# Stored checks of another version measured something else, and are void.
+_CHECKS_VERSION = 2
 
 
 class Driver:
@@ -41,17 +44,19 @@ class Driver:
         self._calls = Calls(simulator, outputs, executor, workers, retries, self._record)
         self._me = _process_name(os.getpid())
         self._started: dict[str, Row] = {}
-        self._early_failures: list[tuple[Row, Outcome]] = []
-        self._has_succeeded = False
+        self._outcomes: dict[int, Outcome] = {}
 
     def run(self, progress: bool) -> None:
         """Runs until the budget is spent or the tolerance is met."""
         bar = tqdm(total=self._budget, initial=self._count(), unit="call", disable=not progress)
         try:
             with bar, self._calls:
+                # An earlier run may have been killed before it could do this.
+                self._set_aside(outage(self._judged()))
                 self._fill_workers()
                 while len(self._calls):
-                    self._note(*self._calls.next_finished())
+                    name, outcome = self._calls.next_finished()
+                    self._outcomes[self._started[name].id] = outcome
                     if progress:
                         bar.set_postfix_str(tally(self._store.rows()), refresh=False)
                         bar.update(self._count() - bar.n)
@@ -66,19 +71,20 @@ class Driver:
             raise
         finally:
             self._release()
-        if self._early_failures and (self._seems_broken() or not self._any_result()):
-            self._give_up()
+        if failures := outage(self._judged()) or self._early_failures():
+            self._give_up(failures)
+        self._planner.note_wild(self._store.rows())
 
     def _count(self) -> int:
         rows = self._store.rows()
         return min(self._budget, spent(rows) - len(select(rows, "pending")))
 
-    def _any_result(self) -> bool:
-        return bool(select(self._store.rows(), "done"))
+    def _judged(self) -> list[Row]:
+        return self._planner.judged(self._store.rows())
 
     def _fill_workers(self) -> None:
-        while len(self._calls) < self._calls.workers and not self._seems_broken():
-            row = self._adopt_pending() or self._propose()
+        while len(self._calls) < self._calls.workers and not self._is_in_doubt():
+            row = self._check() or self._adopt_pending() or self._propose()
             if row is None:
                 return
             name = self._call_name(row)
@@ -100,6 +106,16 @@ class Driver:
             self._store.assign(idle[0].id, self._me)
             return idle[0]
 
+    def _check(self) -> Row | None:
+        """After a streak of failures, adds a row that repeats a success."""
+        if (success := row_to_check(self._judged())) is None:
+            return None
+        with self._store.transaction():
+            if spent(self._store.rows()) >= self._budget:
+                return None
+            self._store.assign(self._store.add(success.inputs, "check"), self._me)
+            return self._store.rows()[-1]
+
     def _propose(self) -> Row | None:
         if self._tolerance is not None and has_converged(self._errors(), self._tolerance):
             return None
@@ -112,7 +128,7 @@ class Driver:
         if not self._planner.is_past_initial_design(rows):
             return []
         # A changed problem or a retraction voids the checks so far.
-        basis = [repr(self._planner.problem), len(select(rows, "retracted"))]
+        basis = [_CHECKS_VERSION, self._planner.problem.fingerprint, len(select(rows, "retracted"))]
         stored = self._store.get("checks")
         errors = stored["errors"] if stored and stored["of"] == basis else {}
         if (results := str(len(select(rows, "done")))) not in errors:
@@ -139,30 +155,39 @@ class Driver:
                 f"{error} The result {result} of row {row.id} is not in it."
             ) from None
 
-    def _note(self, name: str, outcome: Outcome) -> None:
-        if outcome.failure is None:
-            self._has_succeeded = True
-            self._early_failures.clear()
-        elif not self._has_succeeded:
-            self._early_failures.append((self._started[name], outcome))
+    def _early_failures(self) -> list[Row]:
+        """This run's failures, if the study has no success that could be checked."""
+        rows = self._store.rows()
+        return [] if select(rows, "done") else [r for r in streak(rows) if r.id in self._outcomes]
 
-    def _seems_broken(self) -> bool:
+    def _is_in_doubt(self) -> bool:
+        """Whether the simulator seems broken, or this run awaits the check that will tell."""
+        rows = self._judged()
+        running = {row.id for row in self._started.values()} - set(self._outcomes)
+        awaited = any(row.origin == "check" and row.id in running for row in rows)
         # Failures tend to finish first, so each further worker adds one.
-        return len(self._early_failures) >= EARLY_FAILURES + self._calls.workers - 1
+        early = len(self._early_failures()) >= EARLY_FAILURES + self._calls.workers - 1
+        return awaited or early or bool(outage(rows))
 
-    def _give_up(self) -> None:
-        failures: Sequence[tuple[Row, Outcome]] = sorted(
-            self._early_failures, key=lambda failure: failure[0].id
-        )
+    def _set_aside(self, failures: Sequence[Row]) -> None:
         # Once the simulator is mended, these must neither count nor mark a region as failing.
-        self._store.retract([row.id for row, _ in failures], "every early call failed")
-        row, outcome = failures[0]
-        error = SimulatorError(
-            f"All of the first {len(failures)} calls failed, and were set aside. "
-            f"The first error, at {row.inputs}: {outcome.failure}"
+        if failures:
+            self._store.retract([row.id for row in failures], "the simulator was broken")
+
+    def _give_up(self, failures: Sequence[Row]) -> None:
+        self._set_aside(failures)
+        first, count = failures[0], len(failures)
+        what = (
+            f"The last {count} calls failed, one of them at a point that had worked before. They"
+            if any(row.origin == "check" for row in failures)
+            else f"All of the first {count} calls failed, and"
         )
-        if outcome.traceback:
-            error.add_note(outcome.traceback)
+        error = SimulatorError(
+            f"{what} were set aside: mend the simulator, and run the study again. "
+            f"The first error, at {first.inputs}: {first.reason}"
+        )
+        if first.id in self._outcomes and (traceback := self._outcomes[first.id].traceback):
+            error.add_note(traceback)
         raise error
 
     def _release(self) -> None:

@@ -21,10 +21,17 @@ def initial_point(problem: Problem, taken: Tensor, seed: int) -> Tensor | None:
     box, size = problem.box, initial_size(problem)
     distinct = taken.cpu().unique(dim=0)
     occupied = _occupancy(box.to_unit(distinct), size) > 0
-    # A discrete input may reach only some strata.
+    # A discrete or constrained input may reach only some strata.
     grid = torch.linspace(0, 1, 16 * size, dtype=torch.double)[:, None].expand(-1, len(box))
-    reachable = (_occupancy(box.to_unit(box.from_unit(grid)), size) > 0).sum(-1)
-    combinations = math.prod(math.inf if a.levels is None else len(a.levels) for a in box.axes)
+    grid = box.from_unit(grid)
+    counts = [math.inf if axis.levels is None else len(axis.levels) for axis in box.axes]
+    if problem.constraints:
+        dx, designs = len(problem.design_names), problem.allowed_designs(len(grid))
+        grid[:, :dx] = designs
+        if math.prod(counts[:dx]) < math.inf:
+            counts[:dx] = [len(designs.unique(dim=0))]
+    reachable = (_occupancy(box.to_unit(grid), size) > 0).sum(-1)
+    combinations = math.prod(counts)
     spread = (occupied.sum(-1) >= 0.6 * reachable).all()
     if spread and len(distinct) >= min(size, combinations) / (1 if combinations > size else 2):
         return None
@@ -43,12 +50,23 @@ def space_filling_point(problem: Problem, taken: Tensor, seed: int) -> Tensor:
     discrete = torch.tensor([axis.levels is not None for axis in box.axes])
     anywhere = uniforms(_NUM_TRIALS, len(box), child_seed(seed, 2))
     points = torch.where(discrete, box.from_uniform(anywhere), box.from_unit(trials))
+    if problem.constraints:
+        points = _allowed(problem, points, child_seed(seed, 3))
     if not len(taken):
         return points[0]
     # Distance alone would pile the design up in the corners.
     trials = box.to_unit(points)
     room = torch.cdist(trials, unit).amin(-1)
     return points[(room * (0.25 + torch.minimum(trials, 1 - trials).mean(-1))).argmax()]
+
+
+def _allowed(problem: Problem, points: Tensor, seed: int) -> Tensor:
+    """The points whose design is allowed, or if they are few, all with allowed designs instead."""
+    dx = len(problem.design_names)
+    allowed = problem.allows(points[:, :dx])
+    if allowed.sum() >= len(points) / 8:
+        return points[allowed]
+    return torch.cat([problem.allowed_designs(len(points), seed), points[:, dx:]], dim=1)
 
 
 def _occupancy(unit: Tensor, size: int) -> Tensor:

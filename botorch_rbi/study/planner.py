@@ -4,8 +4,11 @@ All of it is a function of the rows, the seed and the stored warm start, and onl
 the warm start. A study that is resumed, or looked at on the way, therefore takes the same course.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any, TypeVar
 
 import torch
@@ -16,17 +19,21 @@ from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.problem.problem import Problem
 from botorch_rbi.simulators.outcome import variance_name
+from botorch_rbi.study.grid import unrepeated
 from botorch_rbi.study.initial import initial_point, space_filling_point
 from botorch_rbi.study.probes import edge_probe, may_probe
 from botorch_rbi.study.proposal import propose
+from botorch_rbi.study.repeats import near_repeat, wants_repeat
 from botorch_rbi.study.rows import Row, select, spent
 from botorch_rbi.study.storage import Store
 from botorch_rbi.study.strategies import Strategy
 from botorch_rbi.surrogate.failures import FailureRegions
-from botorch_rbi.surrogate.fit import fit_surrogate, warm_start_of
+from botorch_rbi.surrogate.fit import fit_outputs, warm_start_of
 from botorch_rbi.surrogate.success import fails, with_failures
+from botorch_rbi.surrogate.wild import wild_results
 
-SurrogateFit = Callable[[Tensor, Tensor, Problem], Model]
+# From `X`, `Y`, the problem and, if it takes that keyword, `Yvar`.
+SurrogateFit = Callable[..., Model]
 _Built = TypeVar("_Built")
 
 _LEAST_TO_FIT = 2
@@ -37,6 +44,23 @@ def table(rows: Sequence[Row], names: Sequence[str]) -> Tensor:
     """The inputs or outputs `names` of `rows` as columns, with NaN where a row has none."""
     values = [[row.inputs.get(n, row.outputs.get(n, math.nan)) for n in names] for row in rows]
     return torch.tensor(values, dtype=torch.double).reshape(len(rows), len(names))
+
+
+def wild_rows(rows: Sequence[Row], problem: Problem) -> list[Row]:
+    """The rows whose results are wild, as the failures that they count for."""
+    done, names = select(rows, "done"), problem.output_names
+    if not done:
+        return []
+    flags = wild_results(table(done, problem.input_names), table(done, names), problem).tolist()
+    reasons = [
+        ", ".join(f"{name} = {row.outputs[name]:.5g}" for name in compress(names, wild))
+        for row, wild in zip(done, flags, strict=True)
+    ]
+    return [
+        replace(row, state="failed", reason=f"{values} is wild, and counts as a failed call")
+        for row, values in zip(done, reasons, strict=True)
+        if values
+    ]
 
 
 class Planner:
@@ -58,8 +82,22 @@ class Planner:
         """The `n x d` points of the rows in any of `states`."""
         return table(select(rows, *states), self.problem.input_names)
 
+    def judged(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows, with wild results as failures. The private methods take only such rows."""
+        wild = {row.id: row for row in self._kept(self._wild, select(rows, "done"))}
+        return [wild.get(row.id, row) for row in rows]
+
+    def note_wild(self, rows: Sequence[Row]) -> None:
+        """Stores which rows are wild, for `status`, which fits nothing."""
+        done = select(rows, "done")
+        wild = [[row.id, row.reason] for row in self._kept(self._wild, done)]
+        self.store.set("wild", {"judged": max((row.id for row in done), default=0), "rows": wild})
+
     def model(self, rows: Sequence[Row]) -> Model:
         """The surrogate of the successful rows, which knows where the simulator fails."""
+        return self._model(self.judged(rows))
+
+    def _model(self, rows: Sequence[Row]) -> Model:
         return self._kept(self._with_failures, select(rows, "done", "failed"))
 
     def _fitted(self, rows: Sequence[Row]) -> Model:
@@ -73,7 +111,7 @@ class Planner:
 
     def estimate(self, rows: Sequence[Row]) -> SetEstimate:
         """The reliable set, which leaves out what rests on regions where the simulator fails."""
-        return self._kept(self._estimate, select(rows, "done", "failed"))
+        return self._kept(self._estimate, select(self.judged(rows), "done", "failed"))
 
     def without_hindsight(self) -> "Planner":
         """A planner for earlier rows, which knows no warm start from later ones."""
@@ -90,7 +128,9 @@ class Planner:
     ) -> list[Row]:
         """Chooses `count` points and commits them as pending rows, or none if past `budget`."""
         while spent(rows := self.store.rows()) + count <= budget:
-            proposals = self._choose(rows, count)
+            proposals = self._choose(self.judged(rows), count)
+            if not proposals:  # A grid has run out of points.
+                break
             with self.store.transaction():
                 current = self.store.rows()
                 # Another process that proposed meanwhile will have chosen the same points.
@@ -102,7 +142,8 @@ class Planner:
                 if self._surrogate is None and proposals[-1][1] != "initial":
                     state = warm_start_of(self.model(rows))
                     self.store.set("warm_start", {"of": self._layout(), "state": state})
-                return self.store.rows()[-count:]
+                self.note_wild(rows)
+                return self.store.rows()[-len(proposals) :]
         return []
 
     def _choose(self, rows: Sequence[Row], count: int) -> list[tuple[Tensor, str]]:
@@ -113,15 +154,22 @@ class Planner:
             seed = self._proposal_seed(len(rows) + index)
             point, origin = self._initial(rows, taken, seed), "initial"
             if point is None and index == 0:
+                point, origin = self._repeat(rows, seed), "repeat"
+            if point is None and index == 0:
                 point, origin = self._probe(rows, taken, seed), "probe"
             if point is None:
-                model, problem = self.model(rows), self.problem
+                model, problem = self._model(rows), self.problem
                 X_pending = pending if len(pending) else None
                 criterion = self._strategy(
                     model, problem, X_pending=X_pending, seed=child_seed(seed, 0)
                 )
                 point, origin = propose(criterion, problem, taken, seed), "strategy"
             point = point.detach().to(taken)
+            if (
+                origin != "repeat"
+                and (point := unrepeated(point, self.problem, taken, rows)) is None
+            ):
+                break
             proposals.append((point, origin))
             taken, pending = torch.cat([taken, point[None]]), torch.cat([pending, point[None]])
         return proposals
@@ -134,6 +182,11 @@ class Planner:
         if point is None and len(select(rows, "done")) < _LEAST_TO_FIT:
             return space_filling_point(self.problem, taken, seed)
         return point
+
+    def _repeat(self, rows: Sequence[Row], seed: int) -> Tensor | None:
+        if not wants_repeat(rows, self._fitted(rows)):
+            return None
+        return near_repeat(self.problem, self.points(rows, "done"), seed)
 
     def _probe(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
         regions = self._failure_regions(rows)
@@ -159,7 +212,10 @@ class Planner:
         return latest[1]
 
     def _estimate(self, finished: Sequence[Row]) -> SetEstimate:
-        return SetEstimate(self.model(finished), self.problem, seed=self.seed)
+        return SetEstimate(self._model(finished), self.problem, seed=self.seed)
+
+    def _wild(self, done: Sequence[Row]) -> list[Row]:
+        return wild_rows(done, self.problem)
 
     def _learn_regions(self, finished: Sequence[Row]) -> FailureRegions:
         successes, failures = self.points(finished, "done"), self.points(finished, "failed")
@@ -169,16 +225,30 @@ class Planner:
     def _fit(self, done: Sequence[Row]) -> Model:
         problem = self.problem
         X, Y = table(done, problem.input_names), table(done, problem.output_names)
-        if self._surrogate is not None:
-            model = self._surrogate(X, Y, problem)
-            if not isinstance(model, Model):
-                raise TypeError(f"`surrogate` must return a BoTorch model, not {model!r}.")
-            return model
         Yvar = table(done, [variance_name(name) for name in problem.output_names])
+        if self._surrogate is not None:
+            return _own_model(self._surrogate, X, Y, problem, Yvar)
         stored = self.store.get("warm_start")
         warm_start = stored["state"] if stored and stored["of"] == self._layout() else None
-        return fit_surrogate(X, Y, problem, Yvar, warm_start)
+        return fit_outputs(X, Y, problem, Yvar, warm_start)
 
     def _layout(self) -> list[Any]:
         """What a warm start's numbers refer to."""
         return [list(self.problem.input_names), list(self.problem.output_names)]
+
+
+def _own_model(fit: SurrogateFit, X: Tensor, Y: Tensor, problem: Problem, Yvar: Tensor) -> Model:
+    """The user's surrogate, which must not lose a known noise variance."""
+    noise = {"Yvar": None if Yvar.isnan().all() else Yvar}
+    try:
+        inspect.signature(fit).bind(X, Y, problem, **noise)
+    except TypeError:
+        if noise.pop("Yvar") is not None:
+            raise TypeError(
+                "The study has known noise variances, so `surrogate` must take them: "
+                "give it the arguments (X, Y, problem, Yvar)."
+            ) from None
+    model = fit(X, Y, problem, **noise)
+    if not isinstance(model, Model):
+        raise TypeError(f"`surrogate` must return a BoTorch model, not {model!r}.")
+    return model

@@ -11,13 +11,15 @@ class Row:
 
     Attributes:
         id: Counts from 1, in the order in which points were proposed or told.
-        state: "pending", "done", "failed", "retracted", or "incomplete" for a result that lacks
-            an output which the event has come to use since.
-        inputs: The point, by name.
+        state: "pending", "done", "failed", "retracted", "incomplete" for a result that lacks
+            an output which the event has come to use since, or "inapplicable" for a row with
+            another value of a constant.
+        inputs: The point and the constants, by name.
         outputs: Every number that the simulator reported, by name.
         reason: Why it failed or was retracted.
         origin: "initial" (the initial design), "strategy", "probe" (of the edge of a region where
-            the simulator fails) or "told".
+            the simulator fails), "repeat" (to confirm noise), "check" (that the simulator still
+            works) or "told".
         driver: The process that is running it, if any.
         created: When it was proposed or told, in UTC.
         finished: When its result came.
@@ -41,7 +43,7 @@ def select(rows: Sequence[Row], *states: str) -> list[Row]:
 
 def spent(rows: Sequence[Row]) -> int:
     """How much of a budget `rows` take up."""
-    return sum(row.state != "retracted" for row in rows)
+    return sum(row.state not in ("retracted", "inapplicable") for row in rows)
 
 
 def tally(rows: Sequence[Row]) -> str:

@@ -1,34 +1,31 @@
 """Fitting the default surrogate."""
 
-import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-from botorch.models import ModelListGP
 from botorch.models.model import Model
 from torch import Tensor
 
 from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.problem import Problem, check_problem
+from botorch_rbi.surrogate.doubt import Forecast, forecast, measure_doubt
 from botorch_rbi.surrogate.evidence import find_mode
-from botorch_rbi.surrogate.kernel import SumKernel
-from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs
-from botorch_rbi.surrogate.model import KernelInputs, Surrogate
-from botorch_rbi.surrogate.search import Memory, search
-
-WarmStart = dict[str, Any]
+from botorch_rbi.surrogate.failures import FailureRegions
+from botorch_rbi.surrogate.likelihood import Data, Structure
+from botorch_rbi.surrogate.model import Surrogate, SurrogateList, surrogates_in
+from botorch_rbi.surrogate.process import build_process
+from botorch_rbi.surrogate.record import Record, WarmStart, from_json, row_keys, to_json
+from botorch_rbi.surrogate.search import Memory, most_fitted, search
+from botorch_rbi.surrogate.success import with_failures
+from botorch_rbi.surrogate.wild import wild_results
 
 MAX_TRAINING_POINTS = 4000
-# Stored studies hold warm starts. One of another version is ignored, which costs one slower fit.
-_WARM_START_VERSION = 1
-# Hyperparameters are fitted to at most √(_FIT_WORK / d) of the points.
-_FIT_WORK = 600_000
-# A model whose structure and hyperparameters were tuned to its own data errs by more than it
-# expects to. This factor on the variances leaves the mean of an interpolant as it is.
-_INFLATION = 1.7
+# The most rows that a fit from scratch predicts, to measure its doubt.
+_HELD_OUT = 16
 
 
 def fit_surrogate(
@@ -40,10 +37,12 @@ def fit_surrogate(
 ) -> Model:
     """A Gaussian process for each output, with its kernel, warp and noise chosen by the evidence.
 
-    It interpolates the data unless they are evidently noisy. The fit uses no random numbers.
+    It interpolates the data, unless `Yvar` or repeated points confirm noise. Its variances follow
+    how well it predicted the last rows from the first. A wild result counts as a failed call.
+    The same data always give the same model.
 
     Args:
-        X: `n x d` points, in the problem's units.
+        X: `n x d` points, in the problem's units and in the order of the calls.
         Y: `n x outputs` values, or `n` for one output.
         problem: The problem.
         Yvar: Known noise variances, shaped like `Y`, with NaN where one is unknown.
@@ -62,18 +61,27 @@ def fit_surrogate(
     Yvar = as_rows(Yvar, problem.output_names, "Yvar", finite=False).detach().to(X)
     if len(Yvar) != len(X) or (Yvar < 0).any() or Yvar.isinf().any():
         raise ValueError("`Yvar` must hold a finite variance, or NaN, for each value in `Y`.")
+    wild = wild_results(X, Y, problem).any(-1)
+    model = fit_outputs(X[~wild], Y[~wild], problem, Yvar[~wild], warm_start)
+    regions = FailureRegions(X[~wild].cpu(), X[wild].cpu(), problem.box)
+    return with_failures(model, regions) if regions else model
+
+
+def fit_outputs(
+    X: Tensor, Y: Tensor, problem: Problem, Yvar: Tensor, warm_start: Sequence[WarmStart] | None
+) -> Model:
+    """`fit_surrogate` for checked tensors, of which no row is wild."""
     starts = warm_start if warm_start and len(warm_start) == Y.shape[1] else [None] * Y.shape[1]
     models = [
         fit_output(X, y, problem.box, noise, limits.tolist(), start)
         for y, noise, limits, start in zip(Y.T, Yvar.T, problem.limits.T, starts, strict=True)
     ]
-    return models[0] if len(models) == 1 else ModelListGP(*models)
+    return models[0] if len(models) == 1 else SurrogateList(*models)
 
 
 def warm_start_of(model: Model) -> list[WarmStart]:
     """The JSON from which `fit_surrogate` can continue the fit that gave `model`."""
-    parts: Any = model.models if isinstance(model, ModelListGP) else [model]
-    return [part.warm_start for part in parts]
+    return [part.warm_start for part in surrogates_in(model)]
 
 
 @torch.no_grad()
@@ -101,89 +109,57 @@ def fit_output(
     n, d = X.shape
     if not 1 <= n <= MAX_TRAINING_POINTS:
         raise ValueError(f"`X` must have between 1 and {MAX_TRAINING_POINTS} rows, not {n}.")
-    noise = torch.full_like(y, math.nan) if noise is None else noise
-    covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
-    low, high = min(covered), max(covered)
-    top = high if high > low else low + (abs(low) or 1.0)
-    noise = noise.cpu()
-    data = Data(box.to_unit(X).cpu(), y.cpu(), noise.nan_to_num(0.0), noise.isnan(), low, top)
+    unit, values = box.to_unit(X).cpu(), y.cpu()
+    known = torch.full_like(values, math.nan) if noise is None else noise.cpu()
 
-    state = torch.cat([data.unit.flatten(), data.y, noise, data.y.new_tensor(covered)])
-    fingerprint = hashlib.sha256(state.numpy().tobytes()).hexdigest()[:16]
-    if warm_start and (warm_start.get("version"), warm_start.get("inputs")) != (
-        _WARM_START_VERSION,
-        d,
-    ):
-        warm_start = None
-    memory = _from_json(warm_start) if warm_start else {}
-    subset = data.subset(math.isqrt(_FIT_WORK // d))
+    def data_of(rows: slice) -> Data:
+        return Data.of(unit[rows], values[rows], known[rows], limits).subset(most_fitted(d))
+
+    data, earlier = data_of(slice(None)), from_json(warm_start, d)
+    keys = row_keys(data)
+    if earlier is None and (held_out := min(_HELD_OUT, n // 4, n - d - 2)) > 0:
+        # With no earlier fit to put to the test, one is made without the latest rows.
+        first = data_of(slice(n - held_out))
+        memory = _choose(first, {}, n, structure)
+        earlier = Record(keys[:-held_out], [first.low, first.high], memory, {})
+    earlier = earlier or Record([], [], {}, {})
+
+    memory, covered = earlier.memory, [data.low, data.high]
+    if (earlier.keys, earlier.covered) != (keys, covered):
+        num_new = max(1, len(set(keys) ^ set(earlier.keys)))
+        # A fit to a subset gains nothing from the few rows that were held out.
+        if warm_start or len(earlier.keys) < most_fitted(d):
+            memory = _choose(data, memory, num_new, structure)
+    record = Record(keys, covered, memory, _forecasts(earlier, data, keys))
+
+    doubt = measure_doubt(record.forecasts.values())
+    process = build_process(*next(iter(memory.items())), data).inflated(doubt.inflation)
+    by_row = {i: record.forecasts[key] for i, key in enumerate(keys) if key in record.forecasts}
+    noise = process.noise_of(data).to(X)
+    return Surrogate(X, y, noise, box, process, doubt.shared_error, by_row, to_json(record, d))
+
+
+def _choose(data: Data, memory: Memory, num_new: int, structure: Structure | None) -> Memory:
+    """Structures with their hyperparameters, the best first."""
     if data.y.min() == data.y.max():
         # Equal values say nothing about scales, and their likelihood has no maximum.
-        memory = {Structure(): find_mode(Structure(), data, {}, max_steps=0).parameters}
-    elif structure:
-        memory = {structure: find_mode(structure, subset, {}, max_steps=30).parameters}
-    elif not (warm_start and warm_start["data"] == fingerprint):
-        num_new = max(1, abs(n - warm_start["points"])) if warm_start else n
-        memory = search(subset, memory, num_new, turn=n)
-
-    structure, parameters = next(iter(memory.items()))
-    warp, fitted_noise = outputs(structure, data, parameters)
-    record = {
-        "version": _WARM_START_VERSION,
-        "data": fingerprint,
-        "points": n,
-        "inputs": d,
-        "structures": _to_json(memory),
-    }
-    inputs = KernelInputs(box, parameters.get("bends", data.y[:0]))
-
-    def build(inflation: float) -> Surrogate:
-        kernel = _kernel(structure, parameters, d, inflation)
-        return Surrogate(X, y, fitted_noise.to(X), inputs, kernel, warp, record)
-
-    inflation, model = _INFLATION, build(_INFLATION)
-    # The points that the fit left out may show that its variances are too small. The nugget and
-    # the mean do not grow in step with them, so it can take several rounds; noise never does.
-    for _ in range(0 if subset is data else 1 if fitted_noise.any() else 3):
-        if (misfit := _INFLATION * _misfit(model)) < 1.2:
-            break
-        inflation *= misfit
-        model = build(inflation)
-    return model
+        return {Structure(): find_mode(Structure(), data, {}, max_steps=0).parameters}
+    if structure:
+        return {structure: find_mode(structure, data, {}, max_steps=30).parameters}
+    return search(data, memory, num_new, turn=len(data.y))[0]
 
 
-def _misfit(model: Surrogate) -> float:
-    """The mean square of the whitened training values, which a right prior makes about one."""
-    trained: Any = model
-    prior = trained.likelihood(model.forward(trained.train_inputs[0])).covariance_matrix
-    return float(trained.train_targets @ torch.linalg.solve(prior, trained.train_targets)) / len(
-        prior
-    )
-
-
-def _kernel(structure: Structure, parameters: Parameters, d: int, inflation: float) -> SumKernel:
-    none = parameters["joint_lengths"][:0]
-    return SumKernel(
-        structure.family,
-        parameters["joint_lengths"].exp().view(-1, d),
-        parameters["joint_variances"].exp() * inflation,
-        parameters.get("main_lengths", none).exp(),
-        parameters.get("main_variances", none).exp() * inflation,
-    )
-
-
-def _to_json(memory: Memory) -> list[dict[str, Any]]:
-    return [
-        structure._asdict() | {"parameters": {name: v.tolist() for name, v in parameters.items()}}
-        for structure, parameters in memory.items()
-    ]
-
-
-def _from_json(warm_start: WarmStart) -> Memory:
-    return {
-        Structure(*(entry[field] for field in Structure._fields)): {
-            name: torch.tensor(values, dtype=torch.double)
-            for name, values in entry["parameters"].items()
-        }
-        for entry in warm_start["structures"]
-    }
+def _forecasts(earlier: Record, data: Data, keys: list[str]) -> dict[str, Forecast]:
+    """The earlier forecasts of rows that are still there, and the earlier fit's of the new rows."""
+    present, seen = set(keys), set(earlier.keys)
+    made = {key: value for key, value in earlier.forecasts.items() if key in present}
+    old = [i for i, key in enumerate(keys) if key in seen]
+    new = [i for i, key in enumerate(keys) if key not in seen]
+    if not (old and new):
+        return made
+    low, high = earlier.covered
+    before = replace(data.take(old), low=low, high=high).subset(most_fitted(data.unit.shape[1]))
+    process = build_process(*next(iter(earlier.memory.items())), before)
+    doubt = measure_doubt(made.values())
+    fresh = forecast(process, data.take(old + new), len(new), doubt)
+    return made | {keys[i]: value for i, value in zip(new, fresh, strict=True)}

@@ -39,6 +39,11 @@ def bent(unit: Tensor, bends: Tensor) -> Tensor:
     return (bends * inside).expm1() / bends + (bends * inside).exp() * (unit - 0.5 - inside)
 
 
+def kernel_inputs(unit: Tensor, bends: Tensor) -> Tensor:
+    """The coordinates in which the kernel is stationary, for `d` bends or none."""
+    return bent(unit, bends) if len(bends) else unit - 0.5
+
+
 class SumKernel(Kernel):
     """A sum of stationary terms of one family, with fixed hyperparameters.
 
@@ -73,6 +78,21 @@ class SumKernel(Kernel):
     @property
     def variance(self) -> Tensor:
         return MEAN_VARIANCE + self.joint_variances.sum() + self.main_variances.sum()
+
+    def scaled(self, factor: float) -> "SumKernel":
+        """The kernel with every fitted variance times `factor`."""
+        joint, main = self.joint_variances * factor, self.main_variances * factor
+        return SumKernel(self.family, self.joint_lengths, joint, self.main_lengths, main)
+
+    def with_term(self, lengths: Tensor, variance: Tensor) -> "SumKernel":
+        """The kernel with one more joint term."""
+        return SumKernel(
+            self.family,
+            torch.cat([self.joint_lengths, lengths[None]]),
+            torch.cat([self.joint_variances, variance[None]]),
+            self.main_lengths,
+            self.main_variances,
+        )
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: object) -> Tensor:
         if diag:

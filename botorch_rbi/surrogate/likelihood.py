@@ -1,9 +1,11 @@
 """The marginal likelihood of the surrogate's hyperparameters, with its derivatives."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,13 +38,38 @@ class Data:
     high: float
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
 
+    @classmethod
+    def of(cls, unit: Tensor, y: Tensor, noise: Tensor, limits: Sequence[float]) -> "Data":
+        """From noise variances that are NaN where unknown, and values that a warp must reach."""
+        covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
+        low, high = min(covered), max(covered)
+        high = high if high > low else low + (abs(low) or 1.0)
+        return cls(unit, y, noise.nan_to_num(0.0), noise.isnan(), low, high)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the likelihood takes in every row but the copies."""
+        return len(self.y[self.rows]) >= int((~self.copies()).sum())
+
+    def take(self, rows: Tensor | slice | list[int]) -> "Data":
+        """Some of the rows, with the same range."""
+        columns = self.unit, self.y, self.known_noise, self.unknown
+        unit, y, known_noise, unknown = (column[rows] for column in columns)
+        return Data(unit, y, known_noise, unknown, self.low, self.high)
+
+    def copies(self) -> Tensor:
+        """Whether each row is an earlier one over again, which says nothing about jitter."""
+        _, first = np.unique(torch.column_stack([self.unit, self.y]), axis=0, return_index=True)
+        return self.unknown.index_fill(0, torch.from_numpy(first), False)
+
     def subset(self, most: int) -> "Data":
-        """The same data, with the likelihood restricted to `most` scattered rows."""
-        if len(self.y) <= most:
-            return self
+        """The same data, with the likelihood restricted to `most` scattered rows and no copies."""
+        rows = (~self.copies()).nonzero()[:, 0]
+        if len(rows) <= most:
+            return replace(self, rows=rows)
         # Unlike a fixed stride, the golden ratio falls in step with no grid or Sobol sequence.
-        lots = torch.arange(len(self.y), dtype=torch.double) * (math.sqrt(5) - 1) / 2 % 1
-        return replace(self, rows=lots.topk(most).indices)
+        lots = rows.double() * (math.sqrt(5) - 1) / 2 % 1
+        return replace(self, rows=rows[lots.topk(most).indices])
 
     def warp(self, kind: str, log_gap: float) -> Warp:
         """The warp of the given kind that standardises these outputs."""

@@ -1,5 +1,6 @@
 """The choice of a surrogate's structure, by a local search on the evidence."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,12 +22,18 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 _PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _REMEMBERED = 3, 12
+_FIT_WORK = 600_000
 
 Memory = dict[Structure, Parameters]
 
 
-def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
-    """Structures with their hyperparameters, the best first.
+def most_fitted(num_inputs: int) -> int:
+    """The most rows to which hyperparameters are fitted."""
+    return math.isqrt(_FIT_WORK // num_inputs)
+
+
+def search(data: Data, memory: Memory, num_new: int, turn: int) -> tuple[Memory, float]:
+    """Structures with their hyperparameters, the best first, and the log evidence of the best.
 
     Args:
         data: The observations.
@@ -80,7 +87,8 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> Memory:
                         attempt(rival, modes[leader].parameters, _COLD_STEPS)
     ranked = sorted(modes, key=lambda structure: -modes[structure].evidence)
     found = {structure: modes[structure].parameters for structure in ranked}
-    return {s: found.get(s) or memory[s] for s in [*(found | memory)][:_REMEMBERED]}
+    kept = [*(found | memory)][:_REMEMBERED]
+    return {s: found.get(s) or memory[s] for s in kept}, modes[ranked[0]].evidence
 
 
 def _nearly_polynomial(d: int) -> tuple[Structure, Parameters]:

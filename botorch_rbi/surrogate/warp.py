@@ -65,6 +65,18 @@ class Warp(OutcomeTransform):
             variance_transform=lambda mean, variance: self._moments(mean, variance)[1],
         )
 
+    def noisy_variance(self, mean: Tensor, variance: Tensor, noise: Tensor | float) -> Tensor:
+        """The latent variance at which the physical variance is greater by `noise`."""
+        _, width, shift, scale = self.constants
+        if not self.curved:
+            return variance + noise / (scale * width).square()
+        target = (self._moments(mean, variance)[1] + noise) / width.square()
+        # The variance in `_moments` is a quadratic in expm1(v).
+        c = (2 * (shift + scale * mean)).cosh()
+        return (
+            4 * target / (c + 1 + ((c + 1).square() + 8 * c * target).sqrt())
+        ).log1p() / scale**2
+
     def _moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         centre, width, shift, scale = self.constants
         m, v = shift + scale * mean, scale.square() * variance

@@ -42,3 +42,14 @@ def test_users_names_and_messages_stay_text(toml, command, tell):
     assert (row["'=1+1"], row["'-z"], row["reason"]) == ("-2.0", "-3.0", f"'{reason}")
     assert "Added 0 results and 0 failures" in tell(exported.out).out
     assert "\x1b" not in command("status", toml).out
+
+
+def test_status_names_a_wild_result_before_and_after_the_study_has_judged_it(toml, command, tell):
+    points = [(x / 6, 700 + 53 * (5 * x % 12)) for x in range(12)]
+    lines = [f"{x},{load},{1000 * x - load}" for x, load in points]
+    tell("\n".join(["x,load,y", *lines, "1.1,950,-1e30"]))
+    assert "suspect 13: y = -1e+30" in command("status", toml).out
+    command("ask", toml)
+    out = command("status", toml).out
+    assert "wild 13: y = -1e+30" in out
+    assert "suspect" not in out

@@ -90,8 +90,7 @@ def test_each_kind_of_model_is_read_as_its_posterior(kind):
     posterior = model.posterior(POINTS)
     expected = (posterior.mean - 0.2) / posterior.variance.sqrt()
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5)
-    if kind != "mixed":
-        run_everything(model, problem)
+    run_everything(model, problem)
 
 
 def test_a_model_that_differs_from_its_kernel_keeps_its_outcome_transform():

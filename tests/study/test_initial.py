@@ -55,3 +55,22 @@ def test_discrete_inputs_get_distinct_feasible_points(law):
     assert len(X.unique(dim=0)) == len(X) >= 3
     assert torch.equal(X, X.round())
     assert (law.pmf(X[:, 1]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "constraint"),
+    [
+        ((0, 1), lambda a, b: a - b),
+        ((0, 1), lambda a, b: 1e-3 - abs(a - 0.7) - abs(b - 0.2)),
+        (range(5), lambda a, b: a - b - 3),
+    ],
+)
+def test_the_initial_design_ends_and_holds_no_forbidden_design(values, constraint):
+    design, uncertain = {"a": values, "b": values}, {"s": stats.bernoulli(0.5)}
+    problem = Problem(design, uncertain, {"y": (0, None)}, 0.9, constraints=[constraint])
+    taken = problem.bounds[:0]
+    while (point := initial_point(problem, taken, seed=len(taken))) is not None:
+        taken = torch.cat([taken, point[None]])
+        assert len(taken) <= 14
+    assert len(taken) >= 3
+    assert problem.allows(taken[:, :2]).all()

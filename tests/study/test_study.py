@@ -168,7 +168,7 @@ def test_an_earlier_estimate_knows_nothing_of_later_calls(problem):
 
 def test_a_retracted_row_leaves_the_model_and_the_budget(problem):
     study = started(problem)
-    study.tell([[1.5, 1.0]], [-7.0])
+    study.tell([[1.5, 1.0]], [-2.0])
     point = torch.tensor([[1.5, 1.0]], dtype=torch.double)
     assert study.model.posterior(point).mean < 0
     study.retract(9, "wrong units")

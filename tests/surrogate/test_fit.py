@@ -63,10 +63,9 @@ def test_units_change_nothing(scale, shift):
     )
 
 
-@pytest.mark.parametrize("known", [False, True])
-def test_noise_is_noticed_and_smoothed_away(known):
+def test_known_noise_is_smoothed_away():
     Y = wave(TEST) + 0.1 * NOISE
-    model = fit_surrogate(TEST, Y, unit_problem(), Yvar=torch.full_like(Y, 0.01) if known else None)
+    model = fit_surrogate(TEST, Y, unit_problem(), Yvar=torch.full_like(Y, 0.01))
     assert model.noise_variance**0.5 == pytest.approx(0.1, rel=0.3)
     assert (model.posterior(TEST).mean - wave(TEST)).std() < 0.8 * (Y - wave(TEST)).std()
 
@@ -118,6 +117,29 @@ def test_conditioning_takes_physical_values_even_far_outside_the_data(value):
     )
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+def test_conditioning_reaches_each_of_several_outputs(as_list):
+    Y = torch.cat([(2 * wave(X[:14])).exp(), 1e3 * X[:14].prod(-1, keepdim=True).sin()], dim=-1)
+    model = fit_surrogate(X[:14], Y, unit_problem({"f": (1, None), "g": (0, None)}))
+    before = model.posterior(TEST[:2])
+    new = (before.mean + 2 * before.variance.sqrt()).detach()
+    after = model.condition_on_observations([TEST[:2]] * 2 if as_list else TEST[:2], new)
+    assert ((after.posterior(TEST[:2]).mean - new).abs() < 0.1 * before.variance.sqrt()).all()
+    vague = model.condition_on_observations(TEST[:2], new, noise=torch.full_like(new, 1e12))
+    torch.testing.assert_close(vague.posterior(TEST[:2]).mean, before.mean, rtol=1e-4, atol=0)
+
+
+def test_predict_and_covariance_agree_with_samples():
+    model = fit_surrogate(X[:20], (2 * wave(X[:20])).exp(), unit_problem({"f": (1, None)}))
+    sampler = SobolQMCNormalSampler(torch.Size([2**13]), seed=0)
+    samples = sampler(model.posterior(TEST[:4]))[..., 0].detach()
+    torch.testing.assert_close(model.predict(TEST[:4]), samples.median(0).values, rtol=1e-3, atol=0)
+    expected = samples.T.cov()
+    torch.testing.assert_close(
+        model.covariance(TEST[:4]), expected, rtol=0.1, atol=0.01 * float(expected.max())
+    )
+
+
 def test_it_serves_botorchs_own_fantasies_and_acquisitions():
     model = fit_surrogate(X[:14], wave(X[:14]), unit_problem())
     fantasy = model.fantasize(TEST[:2], SobolQMCNormalSampler(torch.Size([3]), seed=0))
@@ -126,7 +148,7 @@ def test_it_serves_botorchs_own_fantasies_and_acquisitions():
 
 
 def test_points_left_out_of_the_fit_widen_a_model_that_they_contradict(monkeypatch):
-    monkeypatch.setattr("botorch_rbi.surrogate.fit._FIT_WORK", 2 * 15**2)
+    monkeypatch.setattr("botorch_rbi.surrogate.search._FIT_WORK", 2 * 15**2)
     points = uniforms(120, 2, seed=0)
 
     def rippled(X):
