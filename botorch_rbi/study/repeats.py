@@ -24,13 +24,15 @@ def wants_repeat(rows: Sequence[Row], model: Model) -> bool:
 
 
 def near_repeat(problem: Problem, successes: Tensor, seed: int) -> Tensor | None:
-    """A point next to the latest of `n x d` successes that allows one.
+    """A point next to the latest of `n x d` successes that has none yet.
 
     An exact repeat would show randomness, but not the jitter of remeshing.
     """
     box, dx = problem.box, len(problem.design_names)
     steps = 0.6 * NEAR * (uniforms(_NUM_TRIALS, len(box), seed) - 0.5).sign()
-    for unit in box.to_unit(successes).flip(0):
+    known = box.to_unit(successes)
+    alone = (torch.cdist(known, known, p=torch.inf) < NEAR).sum(-1) == 1
+    for unit in known[alone].flip(0):
         trials = box.from_unit((unit + steps).clamp(0, 1))
         near = (box.to_unit(trials) - unit).abs().amax(-1) < NEAR
         if (usable := near & problem.allows(trials[:, :dx])).any():
