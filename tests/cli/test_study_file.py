@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -174,3 +177,11 @@ def test_scales_catalogues_percentages_constants_and_a_beta_for_each_output(toml
 def test_a_file_without_designs_needs_no_alpha(toml):
     file = StudyFile(edit(toml, "alpha = 0.9\n\n[design]\nx = [0.0, 2.0]", ""))
     assert (file.problem().design_names, file.problem().alpha, file.cost()) == ((), None, None)
+
+
+def test_the_manuals_fragments_make_one_valid_file(toml):
+    page = (Path(__file__).parents[2] / "docs" / "study-file.md").read_text(encoding="utf-8")
+    whole, *fragments = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    for text, count in [(whole, 4), ("".join(fragments) + "[program]\ncommand = ['x']", 10)]:
+        toml.write_text(text)
+        assert len(StudyFile(toml).problem().input_names) == count
