@@ -1,4 +1,5 @@
 import inspect
+import math
 import warnings
 
 import pytest
@@ -61,6 +62,8 @@ def test_the_recipe_samples_the_physical_boundary():
     assert chosen.area.median() == pytest.approx(188, rel=0.08)
 
 
+# Straddle peaks on a kink, where the line search of L-BFGS may give up and BoTorch starts again.
+@pytest.mark.filterwarnings("ignore:Optimization failed:RuntimeWarning")
 def test_outputs_are_matched_by_name_whatever_the_objective(criteria):
     event = {"stress (MPa)": (None, 300), "area / 2": (None, 125)}
     problem = Problem({"area": range(100, 301, 5)}, LOAD, event, 0.9)
@@ -136,3 +139,21 @@ def test_attached_trials_stand_in_for_the_initial_design(criteria):
     [point] = client.get_next_trials(1).values()
     assert len(criteria) == 1
     assert point["load"] / point["area"] == pytest.approx(300, rel=0.1)
+
+
+def test_trials_follow_scales_catalogues_constraints_and_constants():
+    problem = Problem(
+        {"R": (1e2, 1e6, "log"), "bar": {8, 10, 16}},
+        {"s": stats.norm(), "g": 2.5},
+        {"y": (4, None)},
+        0.9,
+        constraints=[lambda R, bar: 10 ** (bar / 2) - R],
+    )
+    client, points = make_client(problem), []
+    for _ in range(6):
+        for index, point in client.get_next_trials(max_trials=2).items():
+            client.complete_trial(index, {"y": math.log10(point["R"]) + point["s"] / point["g"]})
+            points.append(point)
+    assert client.summarize().generation_node.tolist()[-2:] == ["qReliabilitySUR"] * 2
+    assert all(p["R"] <= 10 ** (p["bar"] / 2) and p["g"] == 2.5 for p in points)
+    assert sum(point["R"] < 1e4 for point in points) >= 3
