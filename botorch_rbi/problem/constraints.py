@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi._utils.sampling import normals
+from botorch_rbi._utils.subset import subset_simulation
 
-_POPULATION, _SURVIVORS = 2048, 256
-# Each round shrinks the region eightfold, so this reaches 1e-11 of the box.
-_MOST_ROUNDS, _MOVES = 12, 4
+_FIRST_LEVEL, _POOL = 16384, 1024
 
 
 class Constraint:
@@ -92,37 +91,22 @@ class Constraint:
         return np.asarray(value).item()
 
 
-def climb(slack: Callable[[Tensor], Tensor], dim: int, count: int, seed: int) -> Tensor | None:
-    """`count x dim` points of the unit cube, spread over where `slack` ≥ 0, or None if it is not.
+def allowed_pool(slack: Callable[[Tensor], Tensor], dim: int) -> Tensor:
+    """Points of the unit cube, spread over where `slack` ≥ 0 however small that region is."""
 
-    This is subset simulation: the best points survive, and their copies spread out again by
-    moves that keep them at least as good.
-    """
-    size = max(_POPULATION, count)
-    unit = uniforms(size, dim, child_seed(seed, 0))
-    values = slack(unit)
-    generator = torch.Generator().manual_seed(child_seed(seed, 1))
-    for _ in range(_MOST_ROUNDS):
-        if (values >= 0).sum() >= count:
-            break
-        level = values.topk(_SURVIVORS).values[-1].clamp_max(0)
-        # On a plateau, only those above it are progress.
-        ahead = values > level if level < 0 and (values > level).any() else values >= level
-        parents = ahead.nonzero()[:, 0]
-        parents = parents[torch.arange(size) % len(parents)]
-        unit, values = unit[parents], values[parents]
-        floor = values.min().clamp_max(0)
-        for _ in range(_MOVES):
-            # Differences between members have the region's size and direction.
-            first, second = (unit[torch.randperm(size, generator=generator)] for _ in range(2))
-            jitter = torch.randn(size, dim, generator=generator, dtype=torch.double)
-            reach = 10 ** (-1 - 5 * torch.rand(size, 1, generator=generator, dtype=torch.double))
-            trial = unit + (first - second) / dim**0.5 + reach * jitter
-            trial_values = slack(trial.clamp(0, 1))
-            moves = (trial_values >= floor) & ((trial > 0) & (trial < 1)).all(-1)
-            unit[moves], values[moves] = trial[moves], trial_values[moves]
-    allowed = unit[values >= 0]
-    return allowed[torch.arange(count) % len(allowed)] if len(allowed) else None
+    def score(particles: Tensor) -> Tensor:
+        return slack(torch.special.ndtr(particles)).clamp_max(0)[:, None]
+
+    def reached(_: Tensor, scores: Tensor) -> bool:
+        return int((scores >= 0).sum()) >= _POOL
+
+    strata = subset_simulation(
+        score, normals(_FIRST_LEVEL, dim, seed=0), reached, 2 * _POOL, seed=0
+    )
+    pool = torch.special.ndtr(strata.particles[strata.values[:, 0] >= 0])
+    if not len(pool):
+        raise ValueError("No design within the bounds was found that satisfies `constraints`.")
+    return pool[: 4 * _POOL]
 
 
 def _parameters(function: Any, label: str, names: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from torch import Tensor
 from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.checks import check_names, flat_names, is_number
-from botorch_rbi.problem.constraints import Constraint, climb
+from botorch_rbi.problem.constraints import Constraint, allowed_pool
 from botorch_rbi.problem.design import as_built_axis, design_axis, is_whole
 from botorch_rbi.problem.joint_law import JointLaw
 from botorch_rbi.problem.printing import aligned, design_values, requirements
@@ -175,10 +175,13 @@ class Problem:
     def allowed_designs(self, count: int, seed: int = 0) -> Tensor:
         """`count x dx` designs, spread over the allowed region however small it is."""
         box = self.design_box
-        unit = climb(lambda unit: self.slack(box.from_uniform(unit)), len(box), count, seed)
-        if unit is None and seed == 0:
-            raise ValueError("No design within the bounds was found that satisfies `constraints`.")
-        return self.allowed_designs(count) if unit is None else box.from_uniform(unit)
+        fresh = box.from_uniform(uniforms(4 * count, len(box), seed))
+        fresh = fresh[self.allows(fresh)][:count]
+        if len(fresh) == count:
+            return fresh
+        order = torch.randperm(len(self._pool), generator=torch.Generator().manual_seed(seed))
+        chosen = order[torch.arange(count - len(fresh)) % len(order)]
+        return torch.cat([fresh, box.from_uniform(self._pool[chosen])])
 
     def points(self, designs: Tensor, scenarios: Tensor) -> Tensor:
         """The `nx x ns x d` points of `nx x dx` designs under scenarios.
@@ -273,7 +276,8 @@ class Problem:
             for i, f in enumerate(functions)
         )
         if self.constraints:
-            self.allowed_designs(1)
+            box = self.design_box
+            self._pool = allowed_pool(lambda unit: self.slack(box.from_uniform(unit)), len(box))
 
     def _probes(self, count: int) -> Tensor:
         return self._physical_designs.from_uniform(uniforms(count, len(self.design_names), seed=0))
