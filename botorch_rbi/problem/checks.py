@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -12,6 +12,15 @@ def is_number(value: Any) -> bool:
 
 def flat_names(uncertain: Mapping[Any, Any]) -> list[Any]:
     return [name for key in uncertain for name in (key if isinstance(key, tuple) else [key])]
+
+
+def constants_of(uncertain: Mapping[Any, Any]) -> dict[str, float]:
+    """The plain numbers in `uncertain`. Integers stay integers."""
+    constants = {k: v for k, v in uncertain.items() if isinstance(k, str) and is_number(v)}
+    for name, value in constants.items():
+        if not math.isfinite(value):
+            raise ValueError(f"The constant {name!r} in `uncertain` must be finite, not {value}.")
+    return {name: int(v) if isinstance(v, Integral) else float(v) for name, v in constants.items()}
 
 
 def as_pair(values: Any, label: str) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.problem.box import Box
-from botorch_rbi.problem.checks import check_names, flat_names, is_number
+from botorch_rbi.problem.checks import check_names, constants_of, flat_names
 from botorch_rbi.problem.constraints import Constraint, allowed_pool
 from botorch_rbi.problem.design import as_built_axis, design_axis, is_whole
 from botorch_rbi.problem.joint_law import JointLaw
@@ -92,7 +92,7 @@ class Problem:
             scatter=scatter,
             relative_scatter=relative,
         )
-        self.constants = _constants(uncertain)
+        self.constants = constants_of(uncertain)
         uncertain = {key: law for key, law in uncertain.items() if key not in self.constants}
         if not (uncertain or scatter or relative):
             raise ValueError("`uncertain` must hold a distribution, unless a design has scatter.")
@@ -297,14 +297,6 @@ def check_problem(problem: Any) -> None:
     """Refuses anything but a `Problem`."""
     if not isinstance(problem, Problem):
         raise TypeError(f"`problem` must be a Problem, not {type(problem).__name__}.")
-
-
-def _constants(uncertain: Mapping[Any, Any]) -> dict[str, float]:
-    constants = {k: v for k, v in uncertain.items() if isinstance(k, str) and is_number(v)}
-    for name, value in constants.items():
-        if not math.isfinite(value):
-            raise ValueError(f"The constant {name!r} in `uncertain` must be finite, not {value}.")
-    return {name: int(v) if is_whole({v}) else float(v) for name, v in constants.items()}
 
 
 def _named(names: Sequence[str], values: Tensor, whole: set[str]) -> dict[str, float | int]:

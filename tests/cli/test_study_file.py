@@ -13,7 +13,7 @@ NORMAL = '{ distribution = "normal", mean = 1000, sd = 200 }'
 def edit(toml, old, new):
     text = toml.read_text()
     assert old in text
-    toml.write_text(text.replace(old, new, 1) if old else text + new)
+    toml.write_text(text.replace(old, new, 1) if old else text + new, encoding="utf-8")
     return toml
 
 
@@ -84,6 +84,7 @@ def test_integers_scatter_and_several_limits(toml):
         ("alpha = 0.9", "", "`alpha` is missing"),
         ("0.9", "95", "`alpha` must be below 1, not 95"),
         ("0.9", "0,9", "alpha = 0,9"),
+        ("0.9", "\xa00.9", "NO-BREAK SPACE"),
         ("0.9", "true", "`alpha`"),
         ("0.9", "0.99999999999999", "`alpha`"),
         ("[design]", "[desing]", "`desing` is not a known key; perhaps `design`"),
@@ -112,6 +113,8 @@ def test_integers_scatter_and_several_limits(toml):
         ("normal", "scipy.stats.describe", "`uncertain.load.distribution`"),
         ("normal", "scipy.stats.gamma", "`uncertain.load` does not suit"),
         ("sd = 200", "sd = -200", "`uncertain.load.sd`"),
+        (", sd = 200", "", "`uncertain.load.sd` is missing"),
+        ("sd = 200", "sd = nan", "`uncertain.load.sd` must be a finite"),
         ("sd = 200", "std = 200", "`uncertain.load.std`"),
         (NORMAL, '{ samples = "absent.csv" }', "`uncertain.load.samples`"),
         (

@@ -1,13 +1,27 @@
-"""The distributions of a TOML file. They are checked when read, and built only when needed."""
+"""The distributions of a TOML file. They are checked when read, and built only when needed.
 
+Each family is a function, whose parameters are the keys of its table.
+"""
+
+import inspect
 import math
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import Field, PlainValidator, ValidationInfo, validate_call
 
-from botorch_rbi.cli.files.section import Mistake, Positive, Section, Text, check_order, suggestion
+from botorch_rbi.cli.files.section import (
+    Mistake,
+    Positive,
+    Text,
+    check_keys,
+    check_order,
+    suggestion,
+)
 from botorch_rbi.cli.files.tables import read_numbers
 from botorch_rbi.problem.moments import gumbel_location_and_scale, lognormal_median_and_shape
 
@@ -17,185 +31,116 @@ Names = Annotated[list[Text], Field(min_length=1)]
 Range = tuple[float, float]
 
 
-class Law(Section):
-    """The law of one or more inputs."""
+@dataclass
+class Law:
+    """The law of one or more inputs.
 
-    # Whether it is a scatter in proportion to the nominal value.
-    _relative: bool = False
+    Attributes:
+        build: Gives what `Problem` takes, which imports scipy or torch.
+        ranges: Gives roughly where each input lies, if that is known without either.
+        names: Those of the inputs of a joint law.
+        is_relative: Whether it is a scatter in proportion to the nominal value.
+    """
 
-    @property
-    def is_relative(self) -> bool:
-        return self._relative
-
-    def build(self) -> Any:
-        """What `Problem` takes. This imports scipy or torch."""
-        raise NotImplementedError
-
-    def ranges(self) -> list[Range]:
-        """Roughly where each input lies, if that is known without scipy."""
-        return []
+    build: Callable[[], Any]
+    ranges: Callable[[], list[Range]] = list
+    names: Sequence[str] = ()
+    is_relative: bool = False
 
 
-class _Normal(Law):
-    mean: float
-    sd: Positive
-
-    def build(self) -> Any:
-        return _from_scipy("norm", loc=self.mean, scale=self.sd)
-
-    def ranges(self) -> list[Range]:
-        return [(self.mean - 3 * self.sd, self.mean + 3 * self.sd)]
+def _scalar(family: str, low: float, high: float, **arguments: float) -> Law:
+    return Law(partial(_from_scipy, family, **arguments), lambda: [(low, high)])
 
 
-class _Gumbel(_Normal):
-    def build(self) -> Any:
-        location, scale = gumbel_location_and_scale(self.mean, self.sd)
-        return _from_scipy("gumbel_r", loc=location, scale=scale)
+def _normal(mean: float, sd: Positive) -> Law:
+    return _scalar("norm", mean - 3 * sd, mean + 3 * sd, loc=mean, scale=sd)
 
 
-class _Lognormal(Law):
-    mean: Positive
-    sd: Positive
-
-    def build(self) -> Any:
-        median, shape = lognormal_median_and_shape(self.mean, self.sd, math.log1p)
-        return _from_scipy("lognorm", s=shape, scale=median)
-
-    def ranges(self) -> list[Range]:
-        median, shape = lognormal_median_and_shape(self.mean, self.sd, math.log1p)
-        return [(median * math.exp(-3 * shape), median * math.exp(3 * shape))]
+def _lognormal(mean: Positive, sd: Positive) -> Law:
+    median, shape = lognormal_median_and_shape(mean, sd, math.log1p)
+    factor = math.exp(3 * shape)
+    return _scalar("lognorm", median / factor, median * factor, s=shape, scale=median)
 
 
-class _Weibull(Law):
-    shape: Positive
-    scale: Positive
-
-    def build(self) -> Any:
-        return _from_scipy("weibull_min", c=self.shape, scale=self.scale)
-
-    def ranges(self) -> list[Range]:
-        return [(0.0, self.scale * 7 ** (1 / max(self.shape, 0.1)))]
+def _gumbel(mean: float, sd: Positive) -> Law:
+    location, scale = gumbel_location_and_scale(mean, sd)
+    return _scalar("gumbel_r", mean - 3 * sd, mean + 3 * sd, loc=location, scale=scale)
 
 
-class _Uniform(Law):
-    family: ClassVar[str] = "uniform"
-    lower: float
-    upper: float
-
-    def model_post_init(self, _: Any) -> None:
-        check_order(self.lower, self.upper)
-
-    def build(self) -> Any:
-        width = self.upper - self.lower
-        return _from_scipy(self.family, **self._shape(), loc=self.lower, scale=width)
-
-    def ranges(self) -> list[Range]:
-        return [(self.lower, self.upper)]
-
-    def _shape(self) -> dict[str, float]:
-        return {}
+def _weibull(shape: Positive, scale: Positive) -> Law:
+    return _scalar("weibull_min", 0.0, scale * 7 ** (1 / max(shape, 0.1)), c=shape, scale=scale)
 
 
-class _Triangular(_Uniform):
-    family = "triang"
-    mode: float
-
-    @model_validator(mode="after")
-    def _mode_inside(self) -> Self:
-        if not self.lower <= self.mode <= self.upper:
-            raise Mistake("mode", "must lie between `lower` and `upper`")
-        return self
-
-    def _shape(self) -> dict[str, float]:
-        return {"c": (self.mode - self.lower) / (self.upper - self.lower)}
+def _uniform(lower: float, upper: float) -> Law:
+    return _bounded("uniform", lower, upper)
 
 
-class _Beta(_Uniform):
-    family = "beta"
-    a: Positive
-    b: Positive
-
-    def _shape(self) -> dict[str, float]:
-        return {"a": self.a, "b": self.b}
+def _triangular(lower: float, mode: float, upper: float) -> Law:
+    check_order(lower, upper)
+    if not lower <= mode <= upper:
+        raise Mistake("mode", "must lie between `lower` and `upper`")
+    return _bounded("triang", lower, upper, c=(mode - lower) / (upper - lower))
 
 
-class _Scipy(Law):
-    model_config = ConfigDict(extra="allow")
-    distribution: str
-    names: Names | None = None
-
-    def build(self) -> Any:
-        return _from_scipy(self.distribution.removeprefix(_SCIPY), **self.model_extra or {})
+def _beta(a: Positive, b: Positive, lower: float, upper: float) -> Law:
+    return _bounded("beta", lower, upper, a=a, b=b)
 
 
-class _JointNormal(Law):
-    names: Names
-    mean: list[float]
-    covariance: list[list[float]]
+def _bounded(family: str, lower: float, upper: float, **shape: float) -> Law:
+    check_order(lower, upper)
+    return _scalar(family, lower, upper, loc=lower, scale=upper - lower, **shape)
 
-    def model_post_init(self, _: Any) -> None:
-        size, matrix = len(self.names), self.covariance
-        if len(self.mean) != size:
-            raise Mistake("mean", f"needs {size} numbers, one for each of `names`")
-        if len(matrix) != size or matrix != [list(column) for column in zip(*matrix, strict=False)]:
-            raise Mistake("covariance", f"must be a symmetric matrix of {size} rows")
 
-    def build(self) -> Any:
+def _scipy(distribution: str, names: Names | None = None, **arguments: Any) -> Law:
+    family = distribution.removeprefix(_SCIPY)
+    return Law(partial(_from_scipy, family, **arguments), names=names or ())
+
+
+def _joint_normal(names: Names, mean: list[float], covariance: list[list[float]]) -> Law:
+    if len(mean) != (size := len(names)):
+        raise Mistake("mean", f"needs {size} numbers, one for each of `names`")
+    if len(covariance) != size or covariance != [*map(list, zip(*covariance, strict=False))]:
+        raise Mistake("covariance", f"must be a symmetric matrix of {size} rows")
+
+    def build() -> Any:
         import torch
 
         # Unlike scipy's, torch's law takes variances that differ by many orders of magnitude.
-        moments = (torch.tensor(m, dtype=torch.double) for m in (self.mean, self.covariance))
+        tensor = partial(torch.tensor, dtype=torch.double)
         try:
-            return torch.distributions.MultivariateNormal(*moments)  # type: ignore[arg-type]
+            return torch.distributions.MultivariateNormal(tensor(mean), tensor(covariance))
         except ValueError:
             raise Mistake("covariance", "must be positive definite") from None
 
-    def ranges(self) -> list[Range]:
-        reaches = [3 * abs(row[i]) ** 0.5 for i, row in enumerate(self.covariance)]
-        return [(mean - r, mean + r) for mean, r in zip(self.mean, reaches, strict=True)]
+    reaches = [3 * abs(row[i]) ** 0.5 for i, row in enumerate(covariance)]
+    return Law(build, lambda: [(m - r, m + r) for m, r in zip(mean, reaches, strict=True)], names)
 
 
-class _Samples(Law):
-    names: Names
-    samples: Text
-
-    def model_post_init(self, folder: Path) -> None:
-        self.samples = str(folder / self.samples)
-
-    def build(self) -> list[list[float]]:
+def _samples(folder: Path, /, names: Names, samples: Text) -> Law:
+    def read() -> list[list[float]]:
         try:
-            return read_numbers(Path(self.samples), self.names)
+            return read_numbers(folder / samples, names)
         except ValueError as error:
             raise Mistake("samples", f"cannot be used: {error}") from None
 
-    def ranges(self) -> list[Range]:
-        return [(min(column), max(column)) for column in zip(*self.build(), strict=True)]
+    return Law(read, lambda: [(min(c), max(c)) for c in zip(*read(), strict=True)], names)
 
 
-class _Calibration(Law):
-    names: Names
-    calibration: Text
-
-    def model_post_init(self, folder: Path) -> None:
-        self.calibration = str(folder / self.calibration)
-
-    def build(self) -> Any:
+def _calibration(folder: Path, /, names: Names, calibration: Text) -> Law:
+    def load() -> Any:
         from botorch_rbi.calibration import Posterior
 
         try:
-            return Posterior.load(self.calibration)  # type: ignore[attr-defined,unused-ignore]
+            return Posterior.load(folder / calibration)
         except (ValueError, OSError) as error:
             raise Mistake("calibration", f"cannot be used: {error}") from None
 
+    return Law(load, names=names)
 
-_FAMILIES: dict[str, type[Law]] = {
-    "normal": _Normal,
-    "lognormal": _Lognormal,
-    "gumbel": _Gumbel,
-    "weibull": _Weibull,
-    "uniform": _Uniform,
-    "triangular": _Triangular,
-    "beta": _Beta,
+
+_FAMILIES: dict[str, Callable[..., Law]] = {
+    family.__name__.lstrip("_"): family
+    for family in (_normal, _lognormal, _gumbel, _weibull, _uniform, _triangular, _beta)
 }
 
 
@@ -203,28 +148,34 @@ def read_law(table: Any, **defaults: float) -> Law:
     """The law of a table with a `distribution`."""
     if not isinstance(table, dict):
         raise ValueError(f"must be a table with a `distribution`, not {table!r}")
-    family = table.get("distribution")
-    if family is None:
+    if "distribution" not in table:
         raise Mistake("distribution", "is missing")
-    if str(family).startswith(_SCIPY):
-        return _Scipy.model_validate(table)
-    if (law := _FAMILIES.get(str(family).lower())) is None:
-        hint = suggestion(str(family), [*_FAMILIES, f"{_SCIPY}NAME"])
-        raise Mistake("distribution", f"is {family!r}, which is not known; {hint}")
-    if "names" in table and law is not _Normal:
+    if (name := str(table["distribution"])).startswith(_SCIPY):
+        return _called(_scipy, table)
+    if (family := _FAMILIES.get(name.lower())) is None:
+        hint = suggestion(name, [*_FAMILIES, f"{_SCIPY}NAME"])
+        raise Mistake("distribution", f"is {name!r}, which is not known; {hint}")
+    if "names" in table and family is not _normal:
         raise Mistake("distribution", f'of several inputs must be "normal" or "{_SCIPY}NAME"')
     given = {key: value for key, value in table.items() if key != "distribution"}
-    defaults = {key: value for key, value in defaults.items() if key in law.model_fields}
-    return (_JointNormal if "names" in table else law).model_validate(defaults | given)
+    defaults = {k: v for k, v in defaults.items() if k in inspect.signature(family).parameters}
+    return _called(_joint_normal if "names" in table else family, defaults | given)
+
+
+def _called(family: Callable[..., Law], table: dict[str, Any], *leading: Any) -> Law:
+    if family is not _scipy:
+        check_keys(table, list(inspect.signature(family).parameters)[len(leading) :])
+    checked = validate_call(config={"strict": True, "allow_inf_nan": False})(family)
+    return checked(*leading, **table)
 
 
 def _uncertain(table: Any, info: ValidationInfo) -> Law | float:
     if type(table) in (int, float) and math.isfinite(table):
         return table
-    if isinstance(table, dict) and "samples" in table:
-        return _Samples.model_validate(table, context=info.context)
-    if isinstance(table, dict) and "calibration" in table:
-        return _Calibration.model_validate(table, context=info.context)
+    if not isinstance(table, dict):
+        raise ValueError(f"must be a table with a `distribution`, or a plain number, not {table!r}")
+    if "samples" in table or "calibration" in table:
+        return _called(_samples if "samples" in table else _calibration, table, info.context)
     share = _percentages(table).get("sd")
     if share is not None and type(table.get("mean")) in (int, float):
         table = table | {"sd": share * abs(table["mean"])}
@@ -237,10 +188,9 @@ def _scatter(table: Any) -> Law:
             if key not in shares and table.get(key):
                 raise Mistake(key, f"must be a percentage, as `{min(shares)}` is")
     law = read_law(table | shares if shares else table, mean=0)
-    if getattr(law, "names", None):
+    if law.names:
         raise Mistake("names", "is for `uncertain` only")
-    law._relative = bool(shares)
-    return law
+    return replace(law, is_relative=bool(shares))
 
 
 Uncertain = Annotated[Law | float, PlainValidator(_uncertain)]

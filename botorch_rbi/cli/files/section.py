@@ -3,6 +3,7 @@
 import re
 import reprlib
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -56,9 +57,14 @@ class Section(BaseModel):
             return cls.model_validate(tomllib.loads(text), context=path.parent)
         except tomllib.TOMLDecodeError as error:
             lines = text.rstrip().split("\n")
-            where = re.search(r"at line (\d+)", str(error))
+            where = re.search(r"at line (\d+), column (\d+)", str(error))
             line = lines[min(int(where[1]), len(lines)) - 1 if where else -1]
-            raise ValueError(f"{path} is not valid TOML: {error}: {line.strip()[:100]}") from None
+            # Word processors put in spaces and quotes that look like TOML's.
+            sign = line[int(where[2]) - 1 :][:1] if where else ""
+            odd = "" if sign.isascii() else f", at a {unicodedata.name(sign, 'control character')}"
+            raise ValueError(
+                f"{path} is not valid TOML: {error}{odd}: {line.strip()[:100]}"
+            ) from None
         except ValidationError as errors:
             mistake = _as_mistake(errors.errors()[0])
             # TOML gives a key to the table above it.
@@ -70,7 +76,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict) and cls.model_config["extra"] == "forbid":
+        if isinstance(values, dict):
             check_keys(values, cls.model_fields)
         return values
 
@@ -100,7 +106,7 @@ def _as_mistake(error: Any) -> Mistake:
     keys, context = [key for key in error["loc"] if isinstance(key, str)], error.get("ctx", {})
     if isinstance(own := context.get("error"), Mistake):
         return Mistake(".".join([*keys, own.key]), own.cause)
-    if own or error["type"] == "missing":
+    if own or error["type"].startswith("missing"):
         return Mistake(".".join(keys), str(own or "is missing"))
     cause = _CAUSES.get(error["type"], "").format(**context)
     cause = cause or error["msg"].replace("Input should", "must")

@@ -95,7 +95,7 @@ class StudyFile:
         file, uncertain = self._file, dict[Any, Any](self.constants)
         for key, law in self._laws.items():
             with self._blaming(f"uncertain.{key}"):
-                uncertain[self._names(key) if getattr(law, "names", None) else key] = law.build()
+                uncertain[self._names(key) if law.names else key] = law.build()
         scatter: dict[bool, dict[str, Any]] = {False: {}, True: {}}
         for name, law in file.scatter.items():
             with self._blaming(f"scatter.{name}"):
