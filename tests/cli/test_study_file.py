@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from scipy import stats
 
 from botorch_rbi._utils.sampling import normals
+from botorch_rbi.calibration import calibrate, independent_inputs
 from botorch_rbi.cli.files.study_file import StudyFile
 
 NORMAL = '{ distribution = "normal", mean = 1000, sd = 200 }'
@@ -117,6 +119,7 @@ def test_integers_scatter_and_several_limits(toml):
         ("sd = 200", "sd = nan", "`uncertain.load.sd` must be a finite"),
         ("sd = 200", "std = 200", "`uncertain.load.std`"),
         (NORMAL, '{ samples = "absent.csv" }', "`uncertain.load.samples`"),
+        (NORMAL, '{ calibration = "absent.json" }', "`uncertain.load.calibration`"),
         (
             NORMAL,
             '{ names = ["a", "b"], distribution = "normal", mean = [0, 0], '
@@ -188,3 +191,13 @@ def test_the_manuals_fragments_make_one_valid_file(toml):
     for text, count in [(whole, 4), ("".join(fragments) + "[program]\ncommand = ['x']", 10)]:
         toml.write_text(text)
         assert len(StudyFile(toml).problem().input_names) == count
+
+
+def test_a_saved_calibration_gives_an_input_its_predictive_law(toml):
+    priors = {"mean": stats.uniform(900, 200)}
+    inputs = independent_inputs({"load": ("normal", "mean", 20.0)}, priors)
+    posterior = calibrate(inputs, {"load": [980.0, 990, 1000, 1030]}, priors, progress=False)
+    posterior.save(toml.with_name("loads.json"))
+    draws = scenarios(edit(toml, NORMAL, '{ calibration = "loads.json" }'))
+    assert draws.mean().item() == pytest.approx(1000, abs=2)
+    assert draws.std().item() == pytest.approx(20 * (1 + 1 / 4) ** 0.5, rel=0.05)
