@@ -71,11 +71,10 @@ class Data:
         lots = rows.double() * (math.sqrt(5) - 1) / 2 % 1
         return replace(self, rows=rows[lots.topk(most).indices])
 
-    def warp(self, kind: str, log_gap: float) -> Warp:
-        """The warp of the given kind that standardises these outputs."""
+    def warp(self, kind: str, gap: float) -> Warp:
+        """The warp that standardises these outputs, with any centre `gap` beyond their range."""
         width, centre = self.high - self.low, float(self.y.mean())
         if kind != "none":
-            gap = width * math.exp(log_gap)
             centre, width = self.low - gap if kind == "floor" else self.high + gap, gap / 4
         t = (self.y - centre) / width
         t = t if kind == "none" else t.asinh()
@@ -84,16 +83,14 @@ class Data:
         )
 
 
-def outputs(
-    structure: Structure, data: Data, parameters: Parameters, nudge: float = 0.0
-) -> tuple[Warp, Tensor]:
+def outputs(structure: Structure, data: Data, parameters: Parameters) -> tuple[Warp, Tensor]:
     """The warp, and each observation's noise variance in physical units."""
-    log_gap = float(parameters[structure.warp]) + nudge if structure.warp != "none" else 0.0
-    warp = data.warp(structure.warp, log_gap)
-    noise = data.known_noise
-    if structure.noisy:
-        noise = noise + data.unknown * parameters["noise"].exp() * data.y.var(correction=0)
-    return warp, noise
+    fitted = float(parameters["noise"].exp() * data.y.var(correction=0)) if structure.noisy else 0.0
+    gap = float(parameters[structure.warp].exp()) if structure.warp != "none" else 0.0
+    # Noise is warped to first order, which holds only where the warp is nearly straight across it.
+    # Nearer to the centre, any result would seem well predicted.
+    warp = data.warp(structure.warp, gap * (data.high - data.low) + 3 * math.sqrt(fitted))
+    return warp, data.known_noise + data.unknown * fitted
 
 
 class Likelihood:
@@ -120,7 +117,7 @@ class Likelihood:
             variances[:, None, None]
         )
 
-        self._z, self._noise, self._log_jacobian = self._latent(0.0)
+        self._z, self._noise, self._log_jacobian = self._latent(parameters)
         covariance = self._terms.sum(0).add_(MEAN_VARIANCE)
         covariance.diagonal().add_(self._noise + NUGGET * (MEAN_VARIANCE + variances.sum()))
         self._factor, failed = torch.linalg.cholesky_ex(covariance)
@@ -129,15 +126,15 @@ class Likelihood:
         self.log_misfit = float(white.square().mean().clamp_min(1e-10).log())
         self.value = -math.inf if failed else float(fit)
 
-    def _latent(self, nudge: float) -> tuple[Tensor, Tensor, Tensor]:
-        warp, noise = outputs(self._structure, self._data, self._parameters, nudge)
+    def _latent(self, parameters: Parameters) -> tuple[Tensor, Tensor, Tensor]:
+        warp, noise = outputs(self._structure, self._data, parameters)
         z = warp(self._data.y[self._data.rows])[0]
         slope = warp.slope(z)
         return z, noise[self._data.rows] * slope.square(), slope.log().sum()
 
     def derivatives(self) -> tuple[Tensor, Tensor]:
         """The gradient and the average information, in the order of the parameters."""
-        structure, data, joint = self._structure, self._data, self._structure.joint_terms
+        structure, joint = self._structure, self._structure.joint_terms
         precision = torch.cholesky_inverse(self._factor)
         alpha = torch.cholesky_solve(self._z[:, None], self._factor)[:, 0]
         # With K' the derivative of the covariance, the gradient is Σ (excess ∘ K') / 2, and the
@@ -169,19 +166,12 @@ class Likelihood:
             ).T.contiguous()
             pull = (self._rates.T @ slopes.flatten(1)).view_as(self._gaps)
             record("bends", pull.mul_(self._gaps).mul_(drift[:, :, None] - drift[:, None]), 2.0)
-        if structure.noisy:
-            change = self._noise * data.unknown[data.rows]
-            gradients["noise"] = (excess.diagonal() @ change / 2)[None]
-            responses["noise"] = (change * alpha)[:, None]
-        if structure.warp != "none":
-            nudged = zip(
-                self._latent(1e-5), (self._z, self._noise, self._log_jacobian), strict=True
-            )
-            z, noise, log_jacobian = ((new - old) / 1e-5 for new, old in nudged)
-            gradients[structure.warp] = (log_jacobian - alpha @ z + excess.diagonal() @ noise / 2)[
-                None
-            ]
-            responses[structure.warp] = (noise * alpha - 2 * z)[:, None]
+        for name in self._parameters.keys() & {"noise", structure.warp}:
+            nudged = self._latent(self._parameters | {name: self._parameters[name] + 1e-5})
+            pairs = zip(nudged, (self._z, self._noise, self._log_jacobian), strict=True)
+            z, noise, log_jacobian = ((new - old) / 1e-5 for new, old in pairs)
+            gradients[name] = (log_jacobian - alpha @ z + excess.diagonal() @ noise / 2)[None]
+            responses[name] = (noise * alpha - 2 * z)[:, None]
         white = torch.linalg.solve_triangular(
             self._factor,
             torch.cat([responses[name] for name in self._parameters], dim=1),
