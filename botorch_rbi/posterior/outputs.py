@@ -135,7 +135,7 @@ class ExactOutput(GaussianOutput):
         self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
         self._mean = _frozen(model.mean_module)
         kernel = _frozen(model.covar_module)
-        self._kernel = _of_output(kernel, index) if model.num_outputs > 1 else kernel
+        self._kernel = kernel_at(kernel, index) if model.num_outputs > 1 else kernel
         self._train = of_output(model.train_inputs[0], 2)
         targets = of_output(model.train_targets, 1)
         likelihood: Any = model.likelihood
@@ -284,7 +284,7 @@ class _CopyingCaches(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _of_output(kernel: Any, index: int) -> Any:
+def kernel_at(kernel: Any, index: int) -> Any:
     """One kernel of a batch. GPyTorch would index the lists of active dimensions along with it."""
     active = {name: k.active_dims for name, k in kernel.named_modules() if isinstance(k, Kernel)}
     for name in active:
