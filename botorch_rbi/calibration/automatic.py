@@ -1,20 +1,20 @@
 """`calibrate`: approximate Bayesian computation with nothing to tune."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from botorch_rbi.calibration.check import check_fit
-from botorch_rbi.calibration.draws import Draws
 from botorch_rbi.calibration.emulator import TOLERABLE_ERROR, Emulator
-from botorch_rbi.calibration.likelihood import RowLikelihood, best_likelihood
+from botorch_rbi.calibration.likelihood import best_likelihood
+from botorch_rbi.calibration.modes import MIN_POPULATIONS, Mode, gather_modes
 from botorch_rbi.calibration.observations import Observations
 from botorch_rbi.calibration.population import population_size
 from botorch_rbi.calibration.posterior import Posterior
-from botorch_rbi.calibration.refinement import disagreement, refine
+from botorch_rbi.calibration.refinement import Replicate, disagreement, foreseen
 from botorch_rbi.calibration.run import MAX_FAILED_SHARE, CapReached, Run
 from botorch_rbi.calibration.search import Search
 
@@ -97,60 +97,74 @@ def calibrate(
 
 
 def _sample(search: Search) -> Posterior:
+    def replicates() -> Iterator[Replicate]:
+        run.expect(len(modes) * FINAL_SWEEPS * size * count * len(run.data.distinct))
+        likelihood, starts = best_likelihood(run, modes[0].scores, count), modes
+        while True:
+            yield Replicate(run, likelihood, starts, count, size // 2)
+
     run, count, size = search.run, search.run.num_simulations, search.size
-    final_calls = FINAL_SWEEPS * size * count * len(run.data.distinct)
-    run.expect(SEARCH_SWEEPS * size * search.draws.weights.numel() + final_calls)
-    scores = run.observed[:0]
+    rows = SEARCH_SWEEPS * search.draws.weights.numel() + FINAL_SWEEPS * count * len(
+        run.data.distinct
+    )
+    run.expect(size * rows)
     try:
-        modes = search.modes()
-        if not modes:
+        if not (modes := search.modes()):
             return Posterior.of(run, search.latest.scores, search.latest.failure)
-        run.expect(len(modes) * final_calls)
-        likelihood = best_likelihood(run, modes[0].scores, count)
-        for attempt in range(2):
-            draws = [run.draws(count), run.draws(count)]
-            starts = [mode.scores for mode in modes]
-            first, second = (refine(run, likelihood, starts, own, size // 2) for own in draws)
-            scores = torch.cat([first.scores, second.scores])
-            failure = disagreement(first, second, run.priors.names)
-            if failure is None or attempt:
-                break
+        fresh = replicates()
+        pair = list(islice(fresh, 2))
+        failure = _lone_mode(modes, pair)
+        if not foreseen(modes, pair):
+            found = (replicate.found() for replicate in chain(pair, fresh))
+            modes = gather_modes(found, lambda _: MIN_POPULATIONS) or modes
+            pair = list(islice(replicates(), 2))
+            failure = failure or _lone_mode(modes, pair)
+        scores, doubt = _collected(pair)
+        if doubt:
             count, size = 4 * count, 2 * size
-            run.expect(8 * len(modes) * final_calls)
-            likelihood = best_likelihood(run, _best_first(run, likelihood, scores, draws[0]), count)
-        weights = (first.weights + second.weights) / 2
-        if any(mode.finders < 2 and w > 0.05 for mode, w in zip(modes, weights, strict=True)):
-            failure = failure or (
-                "only one of the independent populations found one of the modes, so others may be "
-                "lost; narrow the priors, or raise `num_particles`"
-            )
-        failure = failure or _reliance_on_failed_rows(run, likelihood, scores, draws[0])
-        best = _best_first(run, likelihood, scores, draws[0])[:NUM_CANDIDATES]
-        return Posterior.of(
-            run, scores, failure, check_fit(run, likelihood, best, run.num_simulations)
-        )
+            pair = list(islice(replicates(), 2))
+            scores, doubt = _collected(pair)
+        failure = doubt or failure or _reliance_on_failed_rows(pair[0], scores)
+        best = _best_first(pair[0], scores)[:NUM_CANDIDATES]
+        fit = check_fit(run, pair[0].likelihood, best, run.num_simulations)
     except CapReached as cap:
-        return Posterior.of(run, scores if len(scores) else search.latest.scores, str(cap))
+        return Posterior.of(run, search.latest.scores, str(cap))
+    return Posterior.of(run, scores, failure, fit)
 
 
-def _best_first(run: Run, likelihood: RowLikelihood, scores: Tensor, draws: Draws) -> Tensor:
+def _collected(pair: list[Replicate]) -> tuple[Tensor, str | None]:
+    """The samples of two replicates, and why they are not those of the posterior."""
+    first, second = (replicate.collect() for replicate in pair)
+    doubt = (
+        pair[0].failure or pair[1].failure or disagreement(first, second, pair[0].run.priors.names)
+    )
+    return torch.cat([first, second]), doubt
+
+
+def _lone_mode(modes: list[Mode], pair: list[Replicate]) -> str | None:
+    weights = (pair[0].weights + pair[1].weights) / 2
+    if all(mode.finders > 1 or weight < 0.05 for mode, weight in zip(modes, weights, strict=True)):
+        return None
+    return (
+        "only one of the independent populations found one of the modes, so others may be lost; "
+        "narrow the priors, or raise `num_particles`"
+    )
+
+
+def _best_first(replicate: Replicate, scores: Tensor) -> Tensor:
     """Some of the samples by likelihood, with their median, which is often better than any."""
     candidates = torch.cat([_thinned(scores), scores.median(0, keepdim=True).values]).unique(dim=0)
-    values = run.evaluate(candidates, partial(likelihood, draws=draws), draws)
+    values = replicate.log_likelihood(candidates)
     return candidates[values.nan_to_num(-torch.inf).argsort(descending=True)]
 
 
-def _reliance_on_failed_rows(
-    run: Run, likelihood: RowLikelihood, scores: Tensor, draws: Draws
-) -> str | None:
+def _reliance_on_failed_rows(replicate: Replicate, scores: Tensor) -> str | None:
     """Why the posterior depends on outputs that the simulator did not give, if it does."""
-    if not run.num_failed_calls:
+    if not replicate.run.num_failed_calls:
         return None
     scores = _thinned(scores)
-    shares = run.failed_shares(scores, draws).mean(-1)
-    cubic, quadratic = (
-        run.evaluate(scores, partial(likelihood, draws=draws), draws, degree) for degree in (3, 2)
-    )
+    shares = replicate.run.failed_shares(scores, replicate.draws).mean(-1)
+    cubic, quadratic = (replicate.log_likelihood(scores, degree) for degree in (3, 2))
     weights = (quadratic - cubic).nan_to_num(-torch.inf).softmax(0)
     shifts = (weights @ scores - scores.mean(0)) / scores.std(0)
     if shifts.abs().max() <= 0.5 and shares.quantile(0.95) <= 0.95 * MAX_FAILED_SHARE:
@@ -171,7 +185,9 @@ def _sample_emulated(search: Search, emulator: Emulator, progress: bool) -> Post
         return torch.cat([inputs, conditions], dim=-1)
 
     def plausible() -> tuple[Tensor, Tensor]:
-        scores = torch.cat([mode.scores for mode in search.modes()] or [search.latest.scores])
+        scores = torch.cat(
+            [mode.scores for mode in search.modes(least=2)] or [search.latest.scores]
+        )
         return points_at(scores), _scatter(Posterior.of(run, scores))[:, columns]
 
     run, names = search.run, search.run.model.output_names or emulator.outputs

@@ -1,7 +1,6 @@
 """The likelihood that `calibrate` ends on, and the choice of its density by trial."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,9 +16,9 @@ from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import Run, by_condition
 
 # Densities as (cells, components), the cheapest first.
-FORMS = [(0, 1), (0, 2), (5, 1), (10, 1), (0, 3), (5, 2), (0, 5), (5, 4)]
-# A dearer form must gain this much log density per row and output.
-WORTHWHILE = 0.003
+FORMS = [(0, 1), (0, 2), (5, 1), (10, 1), (0, 3), (5, 2), (0, 5), (5, 4), (0, 8), (0, 12)]
+# A dearer form must gain this much log density for each row and output, and for all rows together.
+WORTHWHILE_EACH, WORTHWHILE_IN_ALL = 0.003, 0.2
 # Noise that may be added to measurements and simulations alike, in units of their spread.
 BLURS = (1e-5, 0.004, 0.016, 0.05, 0.15, 0.4)
 NUM_TRIAL_SETS = 16
@@ -115,16 +114,27 @@ class _Trial:
                 "Where the model fits best, too many simulated rows are NaN or infinite."
             )
         self.fitted, self.held_out = fitted[usable], held_out[usable]
-        self.weights = self.fresh.weights * run.data.counts[:, None] / len(run.observed)
+        self.size = len(run.observed)
+        self.weights = self.fresh.weights * run.data.counts[:, None] / self.size
 
     def closest(self, likelihood: RowLikelihood) -> RowLikelihood:
         """With the cheapest density that predicts the held-out rows nearly as well as any."""
-        rows, fits = self._measured(likelihood)[:6], []
-        for density in self._densities(likelihood.density):
-            predicted = self._log_densities(density, rows)
-            fits.append((density, (predicted * self.weights).sum((-2, -1)).nanmean()))
-        enough = max(fit for _, fit in fits) - WORTHWHILE * rows.shape[-2]
-        return replace(likelihood, density=next(density for density, fit in fits if fit >= enough))
+        rows, reference = self._measured(likelihood)[:6], (self.fitted[:1], self.draws)
+        outputs, count = rows.shape[-2:]
+        tolerance = max(WORTHWHILE_EACH * outputs, WORTHWHILE_IN_ALL / self.size)
+        fits: list[tuple[RowDensity, float]] = []
+        for cells, components in FORMS:
+            # Many components need many rows, and are tried only while more of them still help.
+            if components > max(2, count // (3 * (outputs + 1) * (outputs + 2))):
+                continue
+            if components > 5 and 2 * _cheapest(fits, tolerance).components < components:
+                break
+            density = replace(
+                likelihood.density, cells=cells, components=components, reference=reference
+            )
+            fit = (self._log_densities(density, rows) * self.weights).sum((-2, -1)).mean()
+            fits.append((density, float(fit)))
+        return replace(likelihood, density=_cheapest(fits, tolerance))
 
     def discrimination(self, likelihood: RowLikelihood) -> tuple[float, float]:
         """The power that the density deserves, and the information that it then gives.
@@ -145,11 +155,6 @@ class _Trial:
         )
         return float(powers[losses.argmin()]), math.log(2) - float(losses.min()) / len(odds)
 
-    def _densities(self, plain: RowDensity) -> Iterator[RowDensity]:
-        for cells, components in FORMS:
-            reference = (self.fitted[:1], self.draws)
-            yield replace(plain, cells=cells, components=components, reference=reference)
-
     def _measured(self, likelihood: RowLikelihood) -> Tensor:
         return likelihood.blurred(likelihood.rounded(self.held_out), self.fresh.spare.mT)
 
@@ -159,3 +164,8 @@ class _Trial:
             self.fitted[: len(rows)],
             rows,
         )
+
+
+def _cheapest(fits: list[tuple[RowDensity, float]], tolerance: float) -> RowDensity:
+    enough = max(fit for _, fit in fits) - tolerance
+    return next(density for density, fit in fits if fit >= enough)

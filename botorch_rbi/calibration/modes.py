@@ -1,9 +1,62 @@
-"""The separate modes of a sample."""
+"""The separate modes of a sample, and of independent populations."""
 
 import math
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+MIN_POPULATIONS, MAX_POPULATIONS = 4, 12
+# A population whose mean log-likelihood is this far below the best one's is in a poor optimum.
+HOPELESS = 15.0
+
+
+class Found(NamedTuple):
+    """The particles of one population, and their log-likelihoods."""
+
+    scores: Tensor
+    values: Tensor
+
+
+class Mode(NamedTuple):
+    """The particles of one region, the best one first, and how many populations found it."""
+
+    scores: Tensor
+    finders: int
+
+
+def gather_modes(
+    populations: Iterable[Found | None], needed: Callable[[Mode], float]
+) -> list[Mode]:
+    """Pool populations until each mode has been found twice, or there are too many.
+
+    Args:
+        populations: Independent ones, made on demand. None stands for one that stalled; if the
+            first one does, there are no modes.
+        needed: The least number of populations, given the main mode.
+    """
+    found: list[Found] = []
+    for started, population in enumerate(islice(populations, MAX_POPULATIONS), start=1):
+        found += [population] if population else []
+        if not found:
+            return []
+        best = max(float(own.values.mean()) for own in found)
+        modes = _pooled([own for own in found if own.values.mean() > best - HOPELESS])
+        if started >= needed(modes[0]) and all(mode.finders > 1 for mode in modes):
+            break
+    return modes
+
+
+def _pooled(populations: list[Found]) -> list[Mode]:
+    order = torch.cat([own.values for own in populations]).argsort(descending=True)
+    scores = torch.cat([own.scores for own in populations])[order]
+    labels, finder = find_modes(scores), order // len(populations[0].scores)
+    return [
+        Mode(scores[labels == mode], int((finder[labels == mode].bincount() > 2).sum()))
+        for mode in labels.unique()
+    ]
 
 
 def find_modes(points: Tensor) -> Tensor:

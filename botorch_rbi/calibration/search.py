@@ -1,7 +1,8 @@
 """The first stage of `calibrate`: finding every region where the model fits."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,24 +12,12 @@ from botorch_rbi._utils.smc import Population
 from botorch_rbi.calibration.distances import AlongAxes
 from botorch_rbi.calibration.draws import Draws, even_draws
 from botorch_rbi.calibration.likelihood import plain_likelihood
-from botorch_rbi.calibration.modes import find_modes
+from botorch_rbi.calibration.modes import MIN_POPULATIONS, Found, Mode, gather_modes
 from botorch_rbi.calibration.population import prior_population
 from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import Run
 
-MAX_POPULATIONS = 12
-# A population whose mean log-likelihood is this far below the best one's is in a poor optimum.
-HOPELESS = 15.0
-
 Rough = Callable[[Tensor], Tensor]
-
-
-@dataclass
-class Mode:
-    """The particles of one region, the best one first, and how many populations found it."""
-
-    scores: Tensor
-    finders: int
 
 
 class Search:
@@ -53,22 +42,15 @@ class Search:
         else:
             self.draws = run.draws(max(count // 4, min(count, 32)))
 
-    def modes(self) -> list[Mode]:
-        """Start populations until each mode has been found twice. Empty if the first one stalls."""
-        rough, populations = self._rough(), []
-        for started in range(1, MAX_POPULATIONS + 1):
-            if self._explore(rough).failure is None:
-                populations.append(self.latest)
-            if not populations:
-                return []
-            fits = [float(population.values[:, 1].mean()) for population in populations]
-            pairs = zip(populations, fits, strict=True)
-            modes = _pooled([population for population, fit in pairs if fit > max(fits) - HOPELESS])
-            if started >= _populations_needed(modes[0]) and all(m.finders > 1 for m in modes):
-                break
-        return modes
+    def modes(self, least: int = MIN_POPULATIONS) -> list[Mode]:
+        """The modes that `least` populations or more find. Empty if the first one stalls."""
+        rough = self._rough()
+        return gather_modes(
+            (self._explore(rough) for _ in itertools.count()),
+            lambda mode: max(least, _populations_needed(mode)),
+        )
 
-    def _explore(self, rough: Rough) -> Population:
+    def _explore(self, rough: Rough) -> Found | None:
         def likelihood(scores: Tensor) -> Tensor:
             values = run.evaluate(scores, rough, self.draws)
             return torch.stack([torch.zeros_like(values), values], dim=-1)
@@ -78,7 +60,7 @@ class Search:
             lambda: run.prior_scores(self.size // 2), likelihood, run.generator
         )
         self.latest.temper(likelihood, memory=0.5)
-        return self.latest
+        return None if self.latest.failure else Found(self.latest.scores, self.latest.values[:, 1])
 
     def _rough(self) -> Rough:
         return self._by_distance() if self._comparable else self._by_marginals()
@@ -115,13 +97,3 @@ def _populations_needed(mode: Mode) -> float:
     dim = mode.scores.shape[-1]
     nats = -torch.linalg.eigvalsh(mode.scores.T.cov().view(dim, dim)).clamp_min(1e-30).log() / 2
     return 2 * float(nats[nats > 1].mean().nan_to_num(0)) - 4
-
-
-def _pooled(populations: list[Population]) -> list[Mode]:
-    scores = torch.cat([population.scores for population in populations])
-    order = torch.cat([own.values[:, 1] for own in populations]).argsort(descending=True)
-    labels, finder = find_modes(scores[order]), order // len(populations[0].scores)
-    return [
-        Mode(scores[order[labels == mode]], int((finder[labels == mode].bincount() > 2).sum()))
-        for mode in range(int(labels.max()) + 1)
-    ]

@@ -14,7 +14,7 @@ from benchmarks.calibration.harder import HARDER, RUN_OUT, life_density
 from benchmarks.calibration.problems import quietly_calibrate
 from botorch_rbi.calibration import calibrate, independent_inputs
 from botorch_rbi.calibration.examples import uniform_priors
-from botorch_rbi.calibration.refinement import Replicate, disagreement
+from botorch_rbi.calibration.refinement import disagreement
 
 PRIORS = uniform_priors(mean=(-5, 5), sd=(0.01, 3))
 NORMAL = independent_inputs({"y": ("normal", "mean", "sd")}, PRIORS)
@@ -40,9 +40,9 @@ def test_wide_priors_keep_both_modes_and_the_summary_lists_them():
 
 def test_populations_that_disagree_are_a_failure():
     scores = torch.randn(2, 600, 2, generator=torch.Generator().manual_seed(0))
-    first, second = (Replicate(own, torch.ones(1), None) for own in scores)
+    first, second = scores
     assert disagreement(first, second, ["a", "b"]) is None
-    second.scores[:300, 1] += 10
+    second[:300, 1] += 10
     assert "disagree about 'b'" in disagreement(first, second, ["a", "b"])
 
 
