@@ -82,13 +82,17 @@ def _recurring(samples: Tensor) -> tuple[Tensor, float, float]:
     repeated = [own[:, 1:][own.diff() == 0].unique() for own in ordered]
     values, counts = torch.cat(repeated).unique(return_counts=True)
     atoms = values[counts > 1]
+    # Single precision makes a few ties by chance.
+    pooled = ordered.flatten().sort().values
+    copies = torch.searchsorted(pooled, atoms, right=True) - torch.searchsorted(pooled, atoms)
+    heavy = atoms[copies >= max(8, len(pooled) / 2000)]
     if len(atoms) < 2:
-        return atoms, 0.0, 1.0
+        return heavy, 0.0, 1.0
     step = float(atoms.diff().min())
     places = (samples - atoms[0]) / step
     on_lattice = (places - places.round()).abs() < 1e-6
     if on_lattice.double().mean() < 0.85:
-        return atoms, 0.0, 1.0
+        return heavy, 0.0, 1.0
     # One over the chance that two rows are equal, at the condition where that is least.
     ties = torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)
     cells = samples.shape[-1] / float(ties.double().mean((0, 2)).min())

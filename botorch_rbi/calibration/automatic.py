@@ -73,7 +73,7 @@ def calibrate(
         raise ValueError("`conditions` go to the `response`, as its last columns: give one.")
     data = Observations(observed, conditions, missing=True)
     if num_simulations is None:
-        least = max(64, 1024 // len(data.distinct), 4 * int(data.counts.max()))
+        least = max(64, max(1024, 4 * len(data.values)) // len(data.distinct))
         num_simulations = 1 << (least - 1).bit_length()
     with Run(
         simulator,
@@ -110,7 +110,7 @@ def _sample(search: Search) -> Posterior:
     run.expect(size * rows)
     try:
         if not (modes := search.modes()):
-            return Posterior.of(run, search.latest.scores, search.latest.failure)
+            return Posterior.of(run, search.scores, search.failure)
         fresh = replicates()
         pair = list(islice(fresh, 2))
         failure = _lone_mode(modes, pair)
@@ -128,7 +128,7 @@ def _sample(search: Search) -> Posterior:
         best = _best_first(pair[0], scores)[:NUM_CANDIDATES]
         fit = check_fit(run, pair[0].likelihood, best, run.num_simulations)
     except CapReached as cap:
-        return Posterior.of(run, search.latest.scores, str(cap))
+        return Posterior.of(run, search.scores, str(cap))
     return Posterior.of(run, scores, failure, fit)
 
 
@@ -142,11 +142,12 @@ def _collected(pair: list[Replicate]) -> tuple[Tensor, str | None]:
 
 
 def _lone_mode(modes: list[Mode], pair: list[Replicate]) -> str | None:
-    weights = (pair[0].weights + pair[1].weights) / 2
-    if all(mode.finders > 1 or weight < 0.05 for mode, weight in zip(modes, weights, strict=True)):
+    """The probability of the modes that were found once estimates that of those never found."""
+    lone = [mode.finders < 2 for mode in modes]
+    if (pair[0].weights + pair[1].weights)[lone].sum() / 2 < 0.05:
         return None
     return (
-        "only one of the independent populations found one of the modes, so others may be lost; "
+        "some modes were found by only one of the independent populations, so others may be lost; "
         "narrow the priors, or raise `num_particles`"
     )
 
@@ -185,9 +186,7 @@ def _sample_emulated(search: Search, emulator: Emulator, progress: bool) -> Post
         return torch.cat([inputs, conditions], dim=-1)
 
     def plausible() -> tuple[Tensor, Tensor]:
-        scores = torch.cat(
-            [mode.scores for mode in search.modes(least=2)] or [search.latest.scores]
-        )
+        scores = torch.cat([mode.scores for mode in search.modes(least=2)] or [search.scores])
         return points_at(scores), _scatter(Posterior.of(run, scores))[:, columns]
 
     run, names = search.run, search.run.model.output_names or emulator.outputs

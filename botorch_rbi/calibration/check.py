@@ -21,7 +21,7 @@ from botorch_rbi.calibration.run import Run
 
 # A fit whose p-value lies below this is flagged.
 SIGNIFICANCE = 0.05
-NUM_DATA_SETS, NUM_DISTANCES = 1999, 199
+NUM_DATA_SETS, NUM_DISTANCES, MOST_ROWS = 1999, 199, 2**19
 # Each test's p-value is divided by its share of the false alarms. Tests of what was fitted to the
 # observations use far less than their share, which is why the shares add up to more than one.
 SHAPE_SHARE, ROW_SHARE, TREND_SHARE = 0.75, 0.1, 0.2
@@ -37,7 +37,8 @@ class Fit(NamedTuple):
 def check_fit(run: Run, likelihood: RowLikelihood, best: Tensor, count: int) -> Fit:
     """The check at the first of some ranked parameter sets, with `count` rows per simulation."""
     data = run.data
-    draws, fresh = run.draws(16 * count), run.draws(16 * count)
+    rows = max(count, min(16 * count, MOST_ROWS // len(data.distinct)))
+    draws, fresh = run.draws(rows), run.draws(rows)
     for scores in best.split(1):
         pool, others = (run.simulations(scores, own)[0] for own in (draws, fresh))
         if not (pool + others).isnan().any():
@@ -60,10 +61,10 @@ def check_fit(run: Run, likelihood: RowLikelihood, best: Tensor, count: int) -> 
     sizes = torch.arange(NUM_DATA_SETS).split(chunk_size(observed.numel(), observed.device))
     sets = (_resample(simulated, fresh, data.group, len(size), run.generator).mT for size in sizes)
     chunks = [statistics(observed.T[None]), *map(statistics, sets)]
-    rows = chunks[0][1][0]
+    own = chunks[0][1][0]
     shape, trends = (torch.cat([chunk[i] for chunk in chunks]) for i in (0, 2))
     extremes = torch.cat([chunk[1].amax(-1) for chunk in chunks])
-    row_p = (1 + (extremes[1:] >= rows[:, None]).sum(-1)) / len(extremes) / ROW_SHARE
+    row_p = (1 + (extremes[1:] >= own[:, None]).sum(-1)) / len(extremes) / ROW_SHARE
     p_values = [_p_value(shape) / SHAPE_SHARE, _p_value(trends) / TREND_SHARE, float(row_p.min())]
     if len(data.distinct) == 1:
         p_values.append(_distance_p_value(run, likelihood, best, others, fresh, count))

@@ -68,17 +68,17 @@ class RowDensity:
         """Simulations and table without units, and the derivatives of that map at the table."""
         columns, weights = pattern.columns, weights.unsqueeze(-2)
         values = simulated[..., columns, :] + (self.blur * draws.spare.mT)[:, columns]
-        centre = (values * weights).sum(-1, keepdim=True)
-        values = values.sub_(centre)
-        scale = (values.square() * weights).sum(-1, keepdim=True).sqrt()
-        scale = scale.maximum(self.blur[:, columns] / 2)
-        values, scores = values.div_(scale), (table[..., columns, :] - centre) / scale
+        scores, unit = table[..., columns, :], self.blur[:, columns]
         if not self.cells:
-            return values, scores, scale.reciprocal()
+            centre = (values * weights).sum(-1, keepdim=True)
+            scale = (values.sub_(centre).square() * weights).sum(-1, keepdim=True).sqrt()
+            scale = scale.maximum(unit / 2)
+            return values.div_(scale), (scores - centre) / scale, scale.reciprocal()
+        values, scores = values.div_(unit), scores / unit
         warp = Warp(values, weights, self.cells)
         scores, slopes = warp(scores.nan_to_num(0))
         # A far row of little weight must not sway the moments.
-        return warp(values)[0].clamp_(-6, 6), scores, slopes / scale
+        return warp(values)[0].clamp_(-6, 6), scores, slopes / unit
 
     def _mixture(self, values: Tensor, weights: Tensor, pattern: Pattern) -> Mixture:
         if self.components == 1 or self.reference is None:

@@ -15,7 +15,6 @@ from tqdm import tqdm
 from botorch_rbi._utils.arrays import as_rows, check_count
 from botorch_rbi.calibration.cells import Cells
 from botorch_rbi.calibration.selection import most_informative, spread_out
-from botorch_rbi.posterior.outputs import ExactOutput
 from botorch_rbi.problem.box import Axis, Box
 from botorch_rbi.simulators.calls import Calls
 from botorch_rbi.simulators.outcome import SimulatorError
@@ -83,7 +82,7 @@ class Emulator:
         self.Y = torch.empty(0, len(self.outputs), dtype=torch.double)
         self.failures: list[tuple[dict[str, float], str]] = []
         self.error = math.inf
-        self._models: list[tuple[Surrogate, ExactOutput]] = []
+        self._models: list[Surrogate] = []
 
     @property
     def num_solves(self) -> int:
@@ -94,11 +93,9 @@ class Emulator:
         if not self._models:
             raise RuntimeError("An Emulator predicts only once `calibrate` has built it.")
         points = as_rows(rows, self.inputs, "rows", finite=False).cpu()
-        medians = [
-            model.outcome_transform.untransform(gp.means(points) * gp.unit)[0]
-            for model, gp in self._models
-        ]
-        cut = torch.stack(medians, dim=-1).clamp(*self._limits)
+        cut = torch.stack([model.predict(points) for model in self._models], -1).clamp(
+            *self._limits
+        )
         return dict(zip(self.outputs, cut.unbind(-1), strict=True))
 
     def refine(
@@ -188,20 +185,14 @@ class Emulator:
                 f"{len(self.failures)} of {self.num_solves} solves failed. The last one: "
                 f"{self.failures[-1][1]}"
             )
-        starts: list[Any] = [m.warm_start for m, _ in self._models] or [None] * len(self.outputs)
-        fits = [
+        starts: list[Any] = [m.warm_start for m in self._models] or [None] * len(self.outputs)
+        self._models = [
             fit_output(self.X, y, box, warm_start=s) for y, s in zip(self.Y.T, starts, strict=True)
         ]
-        self._models = [(model, ExactOutput(model, 0)) for model in fits]
 
     def _covariances(self, points: Tensor) -> Tensor:
         """The `m x c x c` posterior covariances of the outputs, to first order in the warp."""
-        blocks = []
-        for model, gp in self._models:
-            sites = gp.sites(points)
-            stretch = gp.unit / model.outcome_transform.slope(sites.mean * gp.unit)
-            blocks.append(gp.covariance(sites, sites) * stretch * stretch[:, None])
-        return torch.stack(blocks)
+        return torch.stack([model.covariance(points) for model in self._models])
 
     def _expected_error(self, points: Tensor, cells: Cells, spread: Tensor) -> float:
         sd = self._covariances(points).diagonal(dim1=-2, dim2=-1).mean(-1).relu().sqrt()

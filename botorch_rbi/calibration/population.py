@@ -38,7 +38,8 @@ def prior_population(
             if sum(map(len, scores)) >= len(batch) / 2:
                 break
     except CapReached:
-        pass
+        if not scores:
+            raise
     found = sum(map(len, scores))
     if found <= 2 * batch.shape[-1] + 2:
         raise RuntimeError(

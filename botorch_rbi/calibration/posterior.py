@@ -83,6 +83,11 @@ class Posterior:
         """Whether sampling finished, and independent populations agree."""
         return self.failure is None
 
+    @property
+    def trusted(self) -> bool:
+        """Whether it has converged, and the check of fit has not failed."""
+        return not any(self._doubts())
+
     def interval(self, level: float = 0.9) -> Tensor:
         """The `2 x p` lower and upper ends of the central credible intervals."""
         check_share(level, "level")

@@ -12,7 +12,7 @@ from botorch_rbi.calibration.likelihood import RowLikelihood
 from botorch_rbi.calibration.modes import Found, Mode, find_modes
 from botorch_rbi.calibration.run import Run
 
-# Two independent samples disagree if their distribution functions differ by more than this.
+# Two independent samples disagree if a marginal or a set of modes differs by this probability.
 TOLERABLE_GAP = 0.3
 # The search foresaw the posterior if that is at most so many times narrower, for each parameter.
 FORESEEN_SHRINKAGE = 2.0
@@ -103,9 +103,15 @@ def disagreement(first: Tensor, second: Tensor, names: list[str]) -> str | None:
     a, b = (scores.T.contiguous().sort().values for scores in (first, second))
     both = torch.cat([a, b], dim=-1)
     gaps = (torch.searchsorted(a, both) - torch.searchsorted(b, both)).abs().amax(-1) / a.shape[-1]
-    if gaps.max() <= TOLERABLE_GAP:
+    labels = find_modes(torch.cat([first, second]))
+    counts = [own.bincount(minlength=int(labels.max()) + 1) for own in labels.chunk(2)]
+    if gaps.max() > TOLERABLE_GAP:
+        subject = repr(names[int(gaps.argmax())])
+    elif (counts[0] - counts[1]).abs().sum() / len(labels) > TOLERABLE_GAP:
+        subject = "the modes"
+    else:
         return None
     return (
-        f"independent populations disagree about {names[int(gaps.argmax())]!r}; raise "
+        f"independent populations disagree about {subject}; narrow the priors, or raise "
         "`num_particles` and `num_simulations`"
     )

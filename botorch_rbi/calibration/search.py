@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from botorch_rbi._utils.chunks import in_chunks
-from botorch_rbi._utils.smc import Population
 from botorch_rbi.calibration.distances import AlongAxes
 from botorch_rbi.calibration.draws import Draws, even_draws
 from botorch_rbi.calibration.likelihood import plain_likelihood
@@ -24,13 +24,14 @@ class Search:
     """A rough likelihood, cheap and on the wide side, and the populations that follow it.
 
     Attributes:
-        latest: The population that was started last.
+        scores: Where the latest population ended. At first, draws from the priors.
+        failure: Why it stalled, if it did.
     """
-
-    latest: Population
 
     def __init__(self, run: Run, size: int) -> None:
         self.run, self.size, count = run, size, run.num_simulations
+        self.scores = run.prior_scores(size)
+        self.failure: str | None = None
         complete = run.observed[~run.observed.isnan().any(-1)]
         self._comparable = len(run.data.distinct) == 1 and 2 * len(complete) > len(run.observed) + 2
         self._complete = complete
@@ -56,11 +57,11 @@ class Search:
             return torch.stack([torch.zeros_like(values), values], dim=-1)
 
         run = self.run
-        self.latest = prior_population(
-            lambda: run.prior_scores(self.size // 2), likelihood, run.generator
-        )
-        self.latest.temper(likelihood, memory=0.5)
-        return None if self.latest.failure else Found(self.latest.scores, self.latest.values[:, 1])
+        draw = partial(run.prior_scores, self.size // 2)
+        population = prior_population(draw, likelihood, run.generator)
+        population.temper(likelihood, memory=0.5)
+        self.scores, self.failure = population.scores, population.failure
+        return None if self.failure else Found(self.scores, population.values[:, 1])
 
     def _rough(self) -> Rough:
         return self._by_distance() if self._comparable else self._by_marginals()

@@ -12,9 +12,10 @@ REACH = 3.75
 
 
 class Warp:
-    """Fitted to each row of `... x N` standardised values, with weights that sum to one.
+    """Fitted to each row of `... x N` values, with weights that sum to one.
 
-    It has `half` cells to either side of the median.
+    The values are in units of their least resolution. The map has `half` cells to either side of
+    the median.
     """
 
     def __init__(self, values: Tensor, weights: Tensor, half: int) -> None:
@@ -25,7 +26,7 @@ class Warp:
         first = (~reached[..., :half]).sum(-1, keepdim=True).clamp_max(half - 1)
         last = (half - 1 + reached[..., -half:].sum(-1, keepdim=True)).clamp_min(half)
         cells = torch.arange(2 * half, device=values.device).clamp(first, last)
-        self.widths = quantiles.diff().gather(-1, cells).clamp_min(1e-12)
+        self.widths = quantiles.diff().gather(-1, cells).clamp_min(1e-3)
         knots = torch.nn.functional.pad(self.widths.cumsum(-1), (1, 0))
         self.knots = knots + (quantiles - knots)[..., half, None]
         # dy/dz at the knots, by a mean of the two widths that is exact for a lognormal sample.
