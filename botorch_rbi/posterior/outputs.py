@@ -15,21 +15,11 @@ from linear_operator import to_dense
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.chunks import chunk_size
 
 # From means, to the standard deviations below which the caller no longer cares.
 NegligibleSd = Callable[[Tensor], Tensor]
-
-
-def cholesky(covariance: Tensor, jitter: float | Tensor) -> Tensor:
-    """The Cholesky factors of `covariance + jitter`, with more jitter only where one needs it."""
-    added = torch.as_tensor(jitter).to(covariance).expand(covariance.shape[:-1])
-    for _ in range(14):
-        factor, failed = torch.linalg.cholesky_ex(covariance + added.diag_embed())
-        if not failed.any():
-            return factor
-        added = torch.where(failed[..., None] > 0, 10 * added, added)
-    raise ValueError("The posterior covariance of `model` is not positive definite.")
 
 
 class Sites(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, kernel_inputs
 from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs
 from botorch_rbi.surrogate.noise import confirmed_variance, repeats
@@ -49,8 +50,7 @@ class Process:
         z, noise = self.warp(data.y, self.noise_of(data))
         inputs = kernel_inputs(data.unit, self.bends)
         covariance = self.kernel.forward(inputs, inputs)
-        covariance.diagonal().add_(noise + NUGGET * self.kernel.variance)
-        factor = torch.linalg.cholesky(covariance)
+        factor = cholesky(covariance + noise.diag(), NUGGET * self.kernel.variance)
         return z, factor, torch.linalg.solve_triangular(factor, z[:, None], upper=False)[:, 0]
 
 
