@@ -35,7 +35,9 @@ def read_text(path: Path, max_bytes: int) -> str:
     from charset_normalizer import from_bytes
 
     data = _read_bytes(path, max_bytes)
-    best = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS).best()
+    readings = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS)
+    # The library's own ranking may prefer garbled Latin letters to valid UTF-8 in Chinese.
+    best = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     text = io.StringIO(str(best or ""), newline=None).read()
     if not text.strip():
         raise ValueError(f"{path} is empty.")
