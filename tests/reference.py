@@ -39,23 +39,29 @@ def fantasies(dim):
 
 
 def updated_probabilities(models, limits, points, batch, summarise, noise, num_paths):
-    """`summarise` of where the event holds on the paths, for each fantasy; and their weights."""
+    """`summarise` of where each output holds on the paths, for each fantasy; and their weights."""
     generator = torch.Generator().manual_seed(0)
     outputs = [reconditioner(m, points, batch, noise, num_paths, generator) for m in models]
     nodes, weights = fantasies(len(models) * len(batch))
     results = []
     for node in nodes.view(len(nodes), len(models), -1):
-        holds = True
+        holds = []
         for paths_given, z, (lower, upper) in zip(outputs, node, limits.T, strict=True):
             paths = paths_given(z)
-            holds = holds & (paths >= lower) & (paths <= upper)
-        results.append(summarise(holds).double().mean(0))
+            holds.append((paths >= lower) & (paths <= upper))
+        results.append(summarise(torch.stack(holds)).double().mean(0))
     return torch.stack(results), weights
 
 
 def rbi_gain(models, problem, designs, scenarios, batches, noise=0.0, num_paths=20_000):
     """For each form, U_n - E[U_{n+1}] of each batch."""
-    needed = round(problem.alpha * len(scenarios), 9)
+    alphas = problem.alpha.values() if isinstance(problem.alpha, dict) else [problem.alpha]
+    needed = torch.tensor([round(alpha * len(scenarios), 9) for alpha in alphas])
+
+    def reliable(holds):
+        together = holds if len(needed) > 1 else holds.all(0, keepdim=True)
+        return (together.sum(-1) >= needed[:, None]).all(0)
+
     gains = {form: torch.zeros(len(batches), dtype=torch.double) for form in FORMS}
     for i, batch in enumerate(batches):
         for design in designs:
@@ -64,7 +70,7 @@ def rbi_gain(models, problem, designs, scenarios, batches, noise=0.0, num_paths=
                 problem.limits,
                 points_of(design, scenarios),
                 batch,
-                lambda holds: holds.sum(1) >= needed,
+                reliable,
                 noise,
                 num_paths,
             )
@@ -78,7 +84,7 @@ def bect_gain(models, problem, designs, scenarios, batches, num_paths):
     gains = []
     for batch in batches:
         p, weights = updated_probabilities(
-            models, problem.limits, points, batch, lambda holds: holds, 0.0, num_paths
+            models, problem.limits, points, batch, lambda holds: holds.all(0), 0.0, num_paths
         )
         gains.append((weights @ (p - weights @ p).square()).mean())
     return torch.stack(gains)

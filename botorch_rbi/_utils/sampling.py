@@ -62,4 +62,4 @@ def thin(importance: Tensor, count: int, offset: float | Tensor) -> tuple[Tensor
 def spatial_order(points: Tensor) -> Tensor:
     """An order of `n x d` points that keeps neighbours together, so that `thin` spreads evenly."""
     scaled = (points / points.std(0, correction=0)).nan_to_num(0.0, 0.0, 0.0)
-    return torch.as_tensor(KDTree(scaled.cpu().numpy(), leafsize=2).indices, device=points.device)
+    return torch.tensor(KDTree(scaled.cpu().numpy(), leafsize=2).indices, device=points.device)

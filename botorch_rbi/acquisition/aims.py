@@ -123,8 +123,11 @@ def _population(
     each = len(pools[0].values) if pools else max(sampler.fewest for sampler in samplers)
     # A point's cost grows with the square of the training set, so a large model gets fewer.
     size = min(max(_FIRST_POINTS // each // (1 + event.outputs[0].width // 800), 96), 1536)
-    return samplers, DesignPopulation(event, samplers, size, child_seed(seed, 1), pools=pools)
+    return samplers, DesignPopulation(
+        event, samplers, size, child_seed(seed, 1), with_sds=True, pools=pools
+    )
 
 
-def _pools(samplers: Sequence[ScenarioSampler], count: int = _NUM_SCENARIOS) -> list[Scenarios]:
-    return [sampler.draw(max(count, sampler.fewest)) for sampler in samplers]
+def _pools(samplers: Sequence[ScenarioSampler], most: int = _NUM_SCENARIOS) -> list[Scenarios]:
+    # With a moderate α, half as many scenarios put as many on its rarer side.
+    return [s.draw(max(most // (1 + (s.event.tail >= 0.2)), s.fewest)) for s in samplers]

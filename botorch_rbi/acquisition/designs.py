@@ -9,23 +9,21 @@ there by interpolation, its margins are shifted by what that misses, and its wei
 ratio of the widths. While the band is wide, h is negligible and nothing moves.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from botorch_rbi._utils.sampling import thin
-from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
+from botorch_rbi.posterior.event import FAR, LatentEvent
 from botorch_rbi.posterior.population import DesignPopulation
-from botorch_rbi.posterior.scenarios import Scenarios, deciding_margin
 
 # Designs beyond this many σ are moved here, with the weight that they lose, so that the criterion
 # still ranks candidates when every design looks certain.
 _FARTHEST = 2.5
 # If no design is within this many σ of being reliable, the limit is loosened until one is.
 _PLAUSIBLE = 1.0
-_NUM_NEIGHBOURS = 8
+_NUM_NEIGHBOURS = 12
 
 
 class WeightedDesigns(NamedTuple):
@@ -40,28 +38,11 @@ class WeightedDesigns(NamedTuple):
     scale: float = 1.0
 
 
-def quantile_moments(
-    event: LatentEvent, margins: Sequence[Margins], pools: Sequence[Scenarios]
-) -> Tensor:
-    """`2 x nx` rough means and standard deviations of Q, from moving all margins together."""
-    ends = [
-        deciding_margin(torch.stack([m.worst(-1.0), m.worst(1.0)]), pool.weights, group.allowed)
-        for group, m, pool in zip(event.groups, margins, pools, strict=True)
-    ]
-    low, high = torch.stack(ends).amin(0)
-    return torch.stack([(high + low) / 2, ((high - low) / 2).clamp_min(1e-12)])
-
-
 def choose_designs(event: LatentEvent, population: DesignPopulation, count: int) -> WeightedDesigns:
     """Up to `count` designs that stand for the doubt about the whole set."""
-    rows, volumes = population.thinned(finest=160, coarse=24)
+    rows, volumes = population.thinned(finest=256, coarse=64)
     designs, volumes = population.designs[rows].to(event.device), volumes.to(event.device)
-    margins = [
-        group.margins(event.problem.points(designs, pool.values))
-        for group, pool in zip(event.groups, population.pools, strict=True)
-    ]
-    mean, sd = quantile_moments(event, margins, population.pools)
-    mean = mean + population.offset
+    mean, sd = population.margins[rows].to(volumes), population.sds[rows].to(volumes)
     scale = float(volumes @ torch.special.ndtr(mean / sd))
     mean = mean - (mean + _PLAUSIBLE * sd).max().clamp(-FAR / 4, 0)
     problem, unit = event.problem, event.problem.design_box.to_unit(designs)

@@ -9,12 +9,14 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed, thin
 from botorch_rbi.acquisition.base import Criterion
-from botorch_rbi.acquisition.uncertainty import indicator_covariance
+from botorch_rbi.acquisition.mixture import ExcursionUpdate, Mixture
+from botorch_rbi.acquisition.uncertainty import FORMS, indicator_covariance
 from botorch_rbi.posterior.failure import Effort, own_scenarios
 from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
 from botorch_rbi.problem.problem import Problem
 
 _NUM_DESIGNS, _POOL_SIZE, _NUM_POINTS = 1024, 2**14, 512
+_FANTASIES_EACH = 32
 
 
 class qExcursionSUR(Criterion):
@@ -35,6 +37,8 @@ class qExcursionSUR(Criterion):
         observation_noise: Whether new observations carry the model's noise.
         seed: Fixes the integration points.
     """
+
+    _mixture: Mixture | None = None
 
     @torch.no_grad()
     def __init__(
@@ -86,6 +90,9 @@ class qExcursionSUR(Criterion):
             a = (level - now[k].mean) / now[k].variance.sqrt()
             self._levels[k].append(a)
             self._holds[k] = (self._holds[k] - torch.special.ndtr(sign * a)).clamp_min(0)
+        if len(members := self._event.members) > 1:
+            updates = [ExcursionUpdate(m, self._points, observation_noise) for m in members]
+            self._mixture = Mixture(self._event, updates, observation_noise, _FANTASIES_EACH, seed)
         self.set_X_pending(X_pending)
 
     @property
@@ -122,6 +129,9 @@ class qExcursionSUR(Criterion):
         self._sites = [a.after_pending(s) for a, s in zip(self._lookaheads, self._now, strict=True)]
 
     def _score(self, X: Tensor) -> Tensor:
+        if self._mixture:
+            gains = self._mixture.gains(X, self.X_pending, FORMS["variance"])
+            return gains @ self._weights.repeat(len(self._event.groups))
         return torch.stack([self._gain(X, group.columns) for group in self._event.groups]).sum(0)
 
     def _gain(self, X: Tensor, outputs: list[int]) -> Tensor:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from botorch_rbi._utils.sampling import uniforms
-from botorch_rbi.acquisition.designs import WeightedDesigns, quantile_moments
+from botorch_rbi.acquisition.designs import WeightedDesigns
+from botorch_rbi.posterior.climb import quantile_moments
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import OpenScenarios, open_scenarios
 from botorch_rbi.posterior.scenarios import Scenarios
@@ -24,6 +25,8 @@ class Grid:
         seed: Seeds the choice of scenarios.
 
     Attributes:
+        rows: Their places among all designs.
+        classes: For all designs, one if reliable and zero if not, were they decided.
         volumes: What each design counts for.
         points: `G x nx x k x d` points.
         weights: Their `G x nx x k` weights, which are zero where they only pad.
@@ -60,6 +63,7 @@ class Grid:
         is_open = (middle > 0).all(0) & (middle < in_doubt).any(0)
         # One design always stays, if with no weight, so that shapes need no special case.
         rows = is_open.nonzero()[:, 0] if is_open.any() else is_open.long()[:1]
+        self.rows, self.classes = rows, (middle > 0).all(0).double()
         self.volumes, self.bearable = (designs.weights * is_open)[rows], bearable[..., rows]
 
         k, width = max(p.weights.shape[1] for p in parts), max(len(g.limits) for g in groups)

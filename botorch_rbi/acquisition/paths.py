@@ -107,9 +107,19 @@ class PathCounter:
         )
         return expected_reduction(self._form, after, before, fantasies.weights)
 
+    def shares_given(self, slopes: Tensor, z: Tensor) -> Tensor:
+        """The `b x nx x F` values of p_{n+1}, where each batch has `outputs x b x q x F` values."""
+        designs, pairs = all_pairs(slopes)
+        values = z[self._grid.owners].repeat(1, 1, slopes.shape[3], 1, 1)
+        fantasies = self._fantasies(z.shape[2])[0]._replace(values=values)
+        return (
+            self._shares(designs, pairs, fantasies).unflatten(0, (-1, z.shape[1])).transpose(0, 1)
+        )
+
     def _shares(self, designs: Tensor, slopes: Tensor, fantasies: _Fantasies) -> Tensor:
         """The `n x F` values of p_{n+1}, in chunks that stay in the processor's cache."""
-        grid, k, count = self._grid, slopes.shape[-1], len(fantasies.weights)
+        grid, k, count = self._grid, slopes.shape[-1], fantasies.values.shape[-1]
+        values = fantasies.values.expand(-1, -1, len(designs), -1, -1)
         most = chunk_size(grid.owners.numel() * k * self._num_paths, designs.device)
         step, lengths = max(1, most // count), self._lengths[designs].tolist()
         own = self._own_values(designs, slopes, fantasies.spare)[grid.owners]
@@ -126,7 +136,7 @@ class PathCounter:
             k = max(lengths[rows])
             chunk = self._paths[:, :, designs[rows], :k], slopes[:, :, rows, :k], own[:, :, rows]
             for j in range(0, count, most):
-                margins = recondition(*chunk, fantasies.values[..., j : j + most])
+                margins = recondition(*chunk, values[:, :, rows, :, j : j + most])
                 share = reliable_share(margins, weights[:, rows, :k], needed[:, rows])
                 shares[rows, j : j + most] = share
         return shares
@@ -167,6 +177,13 @@ class PathCounter:
 
     def _normals(self, count: int, dim: int, stream: int) -> Tensor:
         return normals(count, dim, child_seed(self._seed, stream)).to(self._grid.weights.device)
+
+
+def all_pairs(slopes: Tensor) -> tuple[Tensor, Tensor]:
+    """`outputs x b x q x nx x k` slopes as `nx · b` pairs: their designs, and their slopes."""
+    _, b, _, nx, _ = slopes.shape
+    designs = torch.arange(nx, device=slopes.device).repeat_interleave(b)
+    return designs, slopes.movedim(3, 1).flatten(1, 2)
 
 
 def _hermite(count: int, least_weight: float) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The stepwise-uncertainty-reduction criterion for reliability-based inversion."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi.acquisition import aims
 from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.grid import Grid
-from botorch_rbi.acquisition.paths import PathCounter
+from botorch_rbi.acquisition.mixture import Mixture, reliability_updates
+from botorch_rbi.acquisition.paths import PathCounter, all_pairs
 from botorch_rbi.acquisition.screening import GaussianQuantile, Screening
 from botorch_rbi.acquisition.uncertainty import FORMS
 from botorch_rbi.problem.cost import Cost
@@ -55,6 +57,8 @@ class qReliabilitySUR(Criterion):
         seed: Fixes designs, scenarios, paths and fantasies.
     """
 
+    _mixture: Mixture | None = None
+
     @torch.no_grad()
     def __init__(
         self,
@@ -84,8 +88,14 @@ class qReliabilitySUR(Criterion):
             raise TypeError(f"`screening` must be True or False, not {screening!r}.")
         self.num_fantasies, self.form, self.screening = num_fantasies, form, screening
         aim = self._aim(cost, design, design_points, scenarios)
-        self.scale, self._grid = aim.designs.scale, self._choose_grid(aim, scenarios is not None)
-        grid = self._grid
+        grid_of = partial(self._choose_grid, scenarios_given=scenarios is not None)
+        self.scale, self._all_volumes = aim.designs.scale, aim.designs.weights
+        self._grid = grid = grid_of(aim)
+        if len(aim.event.members) > 1:
+            updates = reliability_updates(
+                aim, grid_of, observation_noise, FORMS[form], self.num_paths, seed
+            )
+            self._mixture = Mixture(aim.event, updates, observation_noise, num_fantasies, seed)
         self._now = [output.sites(grid.points_of(j)) for j, output in enumerate(grid.outputs)]
         self._num_sites = len(self._now) * grid.weights[0].numel()
         self.set_X_pending(X_pending)
@@ -105,6 +115,8 @@ class qReliabilitySUR(Criterion):
         return self._grid.points.flatten(0, 2)[doubt.flatten().argsort(descending=True)[:256]]
 
     def _score(self, X: Tensor) -> Tensor:
+        if self._mixture:
+            return self._mixture.gains(X, self.X_pending, FORMS[self.form]) @ self._all_volumes
         slopes = self._slopes(X)
         return self._total(self._screened.gains(slopes) if self.screening else self._count(slopes))
 
@@ -115,9 +127,7 @@ class qReliabilitySUR(Criterion):
 
     def _count(self, slopes: Tensor) -> Tensor:
         """The `b x nx` gains, with every pair of a batch and a design counted on paths."""
-        _, b, _, nx, _ = slopes.shape
-        designs = torch.arange(nx, device=slopes.device).repeat_interleave(b)
-        return self._counter.gains(designs, slopes.movedim(3, 1).flatten(1, 2)).view(nx, b).T
+        return self._counter.gains(*all_pairs(slopes)).view(-1, slopes.shape[1]).T
 
     def _total(self, gains: Tensor) -> Tensor:
         """The integral over the designs."""

@@ -10,6 +10,8 @@ from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.optima import local_optima
 
 _NUM_FINALISTS, _MOST_RETREATS, _NUM_HALVINGS = 3, 8, 6
+# More than the search's own scenarios misjudge a margin by, in standard deviations of the output.
+_SAMPLING_SLACK = 0.02
 
 
 def cheapest(
@@ -41,7 +43,8 @@ def cheapest(
 
     doubt, best = NormalDist().inv_cdf(confidence), None
     for unit in local_optima(descent, starts, doubt, seed)[:_NUM_FINALISTS]:
-        if best is None or cost(unit) < cost(best):
+        hopeless = descent.margins(unit[None], -doubt).min() < -_SAMPLING_SLACK
+        if not hopeless and (best is None or cost(unit) < cost(best)):
             found = _to_the_edge(descent, unit, doubt, is_sure, seed)
             if found is not None and (best is None or cost(found) < cost(best)):
                 best = found
@@ -59,11 +62,16 @@ def _to_the_edge(
     for retreat in range(_MOST_RETREATS):
         offset = (-step if was_sure else step) * 2.5**retreat
         other = descent.descend(unit, doubt, offset, free=~descent.discrete, steps=12)
-        if torch.dist(other, unit) < 1e-9 and not was_sure:
-            other = local_optima(descent, unit[None], doubt, seed, offset=offset)[0]
+        if torch.dist(other, unit) < 1e-9:
+            # Levels or a wall are in the way, or there is no more margin to be had.
+            if not was_sure and (descent.discrete.any() or descent.met_a_wall):
+                other = local_optima(descent, unit[None], doubt, seed, offset)[0]
+            if was_sure or descent.margins(other[None], doubt).min() < offset / 2:
+                return unit if was_sure else None
         if is_sure(other) != was_sure:
             break
-        unit = other
+        if descent.costs(other[None]).isfinite():
+            unit = other
     else:
         return unit if was_sure else None
     inside, outside = (unit, other) if was_sure else (other, unit)

@@ -47,12 +47,11 @@ def price(
 
 def cost_gap(survey: Survey, cost: Cost, confidence: float, seed: int) -> float:
     """How much cheaper than the sure optimum the true one may be, as a share of its cost."""
-    descent, doubt = (
-        Descent(survey.event, survey.other_pools(seed), cost),
-        NormalDist().inv_cdf(confidence),
-    )
-    starts = starting_points(descent, survey.population, 4)
-    hopeful, sure = (least_cost(descent, starts, k, seed) for k in (-doubt, doubt))
+    descent = Descent(survey.event, survey.other_pools(seed, 512), cost)
+    doubt, starts = NormalDist().inv_cdf(confidence), starting_points(descent, survey.population, 4)
+    optima = local_optima(descent, starts, -doubt, seed, steps=20)
+    hopeful = least_cost(descent, optima[:1], -doubt, seed)
+    sure = least_cost(descent, torch.cat([optima[:2], starts[:1]]), doubt, seed)
     if sure == float("inf"):
         return float(survey.probability_of_any()) if hopeful == sure else 1.0
     return max(sure - hopeful, 0.0) / (abs(sure) or 1.0)

@@ -18,7 +18,7 @@ from botorch_rbi.posterior.failure import (
     own_scenarios,
 )
 
-_EFFORT, _ROUGH = Effort(2**14, in_doubt=256, starts=8), Effort(1024, in_doubt=2, starts=3)
+_EFFORT, _ROUGH = Effort(2**15, in_doubt=256, starts=8), Effort(1024, in_doubt=2, starts=3)
 _NUM_BLAMED, _NUM_PARAMETER_DRAWS = 128, 64
 
 

@@ -1,10 +1,11 @@
 """The reliable set in words."""
 
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from torch import Tensor
 
 from botorch_rbi.estimate.survey import Survey
+from botorch_rbi.problem.cost import Cost
 from botorch_rbi.problem.problem import Problem
 
 # Sample paths resolve no smaller probability.
@@ -41,4 +42,14 @@ def percent(share: SupportsFloat) -> str:
 def design_text(design: Tensor, problem: Problem) -> str:
     return ", ".join(
         f"{name} = {value:.6g}" for name, value in problem.named_design(design).items()
+    )
+
+
+def choice(design: Tensor | None, cost: Any, problem: Problem, confidence: float) -> str:
+    """What `minimize` found."""
+    if design is None:
+        return f"No design is reliable with a confidence of {percent(confidence)}."
+    return (
+        f"The cheapest design that is reliable with a confidence of {percent(confidence)} costs "
+        f"{float(Cost(cost, problem)(design[None])):.6g}."
     )

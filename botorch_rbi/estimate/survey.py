@@ -10,10 +10,11 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi._utils.search import best_apart, local_search
+from botorch_rbi.posterior.climb import deciding_margins
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.joint import joint_classes
 from botorch_rbi.posterior.membership import MOST_SCENARIOS, Membership
-from botorch_rbi.posterior.population import DesignPopulation, deciding_margins, scenario_samplers
+from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
 from botorch_rbi.posterior.scenarios import Scenarios
 
 # The designs of the last two levels, of those between, and of the first, in a whole survey.
@@ -56,6 +57,8 @@ class Survey:
 
     def coarse(self) -> "Survey":
         """The same on fewer designs and scenarios."""
+        if self._most_scenarios == _FEW_SCENARIOS:
+            return self
         _ = self.population
         twin = copy(self)
         twin._share, twin._most_scenarios = min(self._share, 0.25), _FEW_SCENARIOS

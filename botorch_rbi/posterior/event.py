@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 import torch
 from botorch.acquisition.objective import PosteriorTransform
+from botorch.exceptions import UnsupportedError
 from botorch.models.model import Model
 from torch import Tensor
 
+from botorch_rbi.posterior.ensembles import MatchedGaussian, members
+from botorch_rbi.posterior.model_checks import training_points
 from botorch_rbi.posterior.models import read_model
+from botorch_rbi.posterior.outputs import GaussianOutput
 from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.surrogate.success import fails, success_of
 
@@ -48,6 +52,7 @@ class LatentEvent:
     """A model's independent Gaussian outputs, and the problem's limits on their scale.
 
     Attributes:
+        tried: The `n x d` points of the model's data, if it shows them.
         columns: The places of `outputs` among the problem's.
         groups: The events that must each reach an α of their own; one, if there is one α. They
             share no output, so a posteriori they are independent.
@@ -55,7 +60,8 @@ class LatentEvent:
         tail: For a group, the smaller of α and 1 - α.
 
     Raises:
-        UnsupportedError: If the model is not a single Gaussian process for each output.
+        UnsupportedError: If the model is not a Gaussian process for each output, or a mixture of
+            such.
         ValueError: If the model does not fit the problem.
     """
 
@@ -68,7 +74,14 @@ class LatentEvent:
     ) -> None:
         check_problem(problem)
         self.problem, self.success = problem, success_of(model)
-        self.outputs, levels, self.device = read_model(model, problem, posterior_transform)
+        readings = [read_model(part, problem, posterior_transform) for part in members(model)]
+        self.outputs, levels, self.device = readings[0]
+        self._mixed = [reading.outputs for reading in readings] if len(readings) > 1 else []
+        if self._mixed:
+            if not all(torch.allclose(reading.levels, levels) for reading in readings):
+                raise UnsupportedError("The members of `model` cannot be read on one scale.")
+            self.outputs = [MatchedGaussian(each) for each in zip(*self._mixed, strict=True)]
+        self.tried = training_points(model, problem)
         self.columns = list(range(len(self.outputs)))
         self.limits = [
             Limit(index, sign, float(levels[side, index].nan_to_num(0, FAR, -FAR)))
@@ -80,9 +93,21 @@ class LatentEvent:
         for event, group in zip(self.groups, problem.groups, strict=True):
             event.allowed, event.tail = group.allowed_failure, group.tail
 
+    @property
+    def members(self) -> list["LatentEvent"]:
+        """For a mixture, the event under each of its members; otherwise itself."""
+        return [self._under(outputs) for outputs in self._mixed] or [self]
+
+    def _under(self, outputs: list[GaussianOutput]) -> "LatentEvent":
+        twin = copy(self)
+        twin.outputs, twin._mixed = [outputs[k] for k in self.columns], []
+        twin.groups = [twin if group is self else group._under(outputs) for group in self.groups]
+        return twin
+
     def only(self, outputs: Sequence[int]) -> "LatentEvent":
         """The event that the limits of these outputs hold."""
         part = copy(self)
+        part.groups = [part]
         part.outputs = [self.outputs[k] for k in outputs]
         part.columns = [self.columns[k] for k in outputs]
         part.limits = [
@@ -95,7 +120,7 @@ class LatentEvent:
     def allowing(self, failure: float) -> "LatentEvent":
         """The same event as one group, which may be violated with this probability."""
         whole = self.only(range(len(self.outputs)))
-        whole.groups, whole.allowed, whole.tail = [whole], failure, min(failure, 1 - failure)
+        whole.allowed, whole.tail = failure, min(failure, 1 - failure)
         return whole
 
     def stricter(self, beta: float) -> "LatentEvent":

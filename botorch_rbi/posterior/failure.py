@@ -82,6 +82,12 @@ def failure_law(event: LatentEvent, designs: Tensor, effort: Effort, seed: int) 
 def law_on(event: LatentEvent, scenarios: OwnScenarios, most: int, seed: int) -> FailureLaw:
     """The law on given scenarios, with paths at up to `most` of them."""
     points, weights, margins, exact = scenarios[2:]
+    if len(members := event.members) > 1:
+        laws = [
+            law_on(m, scenarios._replace(margins=m.margins(points)), most, seed) for m in members
+        ]
+        means, each = zip(*laws, strict=True)
+        return FailureLaw(torch.stack(means).mean(0), torch.cat(each, dim=-1))
     failure = event.failure_probability(margins)
     in_doubt = scenarios.in_doubt(event, most)
     white = normals(_NUM_PATHS, 1 + len(event.outputs) * (1 + most), child_seed(seed, 2)).to(points)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi._utils.sampling import child_seed, normals
-from botorch_rbi.posterior.event import FAR, Margins
+from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import failure_weights, open_scenarios
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
 from botorch_rbi.posterior.sieve import Sieve, Weighted, left_open
@@ -33,27 +33,34 @@ class Membership:
 
     def __init__(self, samplers: Sequence[ScenarioSampler], seed: int) -> None:
         self._problem = samplers[0].event.problem
-        self._groups = [_Group(s, child_seed(seed, g)) for g, s in enumerate(samplers)]
+        self._device = samplers[0].event.device
+        by_group = [
+            [_Group(event, sampler, child_seed(seed, g)) for event in sampler.event.members]
+            for g, sampler in enumerate(samplers)
+        ]
+        self._members = list(zip(*by_group, strict=True))
 
     @torch.no_grad()
     def __call__(self, designs: Tensor, most_scenarios: int = MOST_SCENARIOS) -> Tensor:
         """The probabilities of `n x dx` designs, on at most about `most_scenarios` each."""
         designs, repeats = designs.unique(dim=0, return_inverse=True)
-        device = self._groups[0].event.device
-        holds = self._problem.allows(designs.cpu()).double().to(device)
-        designs, runs = designs.to(device), torch.ones_like(holds)
-        for group in self._groups:
-            rows = (holds > 0).nonzero()[:, 0]
-            of_group = group(designs[rows], most_scenarios)
-            holds[rows] *= of_group[0]
-            runs[rows] = torch.minimum(runs[rows], of_group[1])
-        # All doubt about where the simulator fails is taken to resolve in one direction.
-        return torch.minimum(holds, runs)[repeats]
+        allowed = self._problem.allows(designs.cpu()).double().to(self._device)
+        designs, total = designs.to(self._device), torch.zeros_like(allowed)
+        for groups in self._members:
+            holds, runs = allowed.clone(), torch.ones_like(allowed)
+            for group in groups:
+                rows = (holds > 0).nonzero()[:, 0]
+                of_group = group(designs[rows], most_scenarios)
+                holds[rows] *= of_group[0]
+                runs[rows] = torch.minimum(runs[rows], of_group[1])
+            # All doubt about where the simulator fails is taken to resolve in one direction.
+            total += torch.minimum(holds, runs)
+        return (total / len(self._members))[repeats]
 
 
 class _Group:
-    def __init__(self, sampler: ScenarioSampler, seed: int) -> None:
-        self.event, self._sampler = sampler.event, sampler
+    def __init__(self, event: LatentEvent, sampler: ScenarioSampler, seed: int) -> None:
+        self.event, self._sampler = event, sampler
         self._sieves: dict[int, Sieve] = {}
         count = len(self.event.outputs)
         white = normals(_NUM_PATHS, 1 + count * (1 + _MOST_IN_DOUBT), seed).to(self.event.device)

@@ -4,9 +4,8 @@ from typing import Any
 
 import torch
 from botorch.exceptions import UnsupportedError
-from botorch.models import MultiTaskGP
+from botorch.models import ModelList, MultiTaskGP
 from botorch.models.transforms import Normalize
-from botorch.utils.transforms import is_ensemble
 from torch import Tensor
 
 from botorch_rbi.problem.problem import Problem
@@ -14,20 +13,12 @@ from botorch_rbi.problem.problem import Problem
 
 def check_model(model: Any, problem: Problem) -> None:
     """Checks a model in evaluation mode, or one part of a list of models."""
-    name = type(model).__name__
-    if is_ensemble(model):
-        raise UnsupportedError(
-            f"`model` is an ensemble or fully Bayesian ({name}); only a single Gaussian process "
-            "is supported, since an average over members is not the criterion of their mixture."
-        )
-    if not (inputs := getattr(model, "train_inputs", None)):
+    if (X := _inputs(model)) is None:
         return
     if model.batch_shape:
         raise UnsupportedError(
             f"`model` has batch shape {tuple(model.batch_shape)}; it must have none."
         )
-    original = getattr(model, "_original_train_inputs", None)
-    X = (inputs[0] if original is None else original).detach().flatten(0, -2)
     transform = getattr(model, "input_transform", None)
     if getattr(transform, "is_one_to_many", False) and len(model.transform_inputs(X[:1])) > 1:
         raise UnsupportedError("`model` must not expand a point into several: it models f(x, s).")
@@ -42,6 +33,20 @@ def check_model(model: Any, problem: Problem) -> None:
     # A model that states its box shows its units better than points, which may huddle in a corner.
     extent = X if declared is None or declared.shape != (2, X.shape[-1]) else declared
     _check_units(X[:, columns].double().cpu(), extent[:, columns].double().cpu(), problem)
+
+
+def training_points(model: Any, problem: Problem) -> Tensor:
+    """The `n x d` points of a checked model's first output; none if it keeps no plain table."""
+    X = _inputs(model.models[0] if isinstance(model, ModelList) else model)
+    plain = X is not None and X.shape[-1] == len(problem.input_names)
+    return X.double().cpu() if X is not None and plain else problem.bounds[:0]
+
+
+def _inputs(model: Any) -> Tensor | None:
+    if not (inputs := getattr(model, "train_inputs", None)):
+        return None
+    original = getattr(model, "_original_train_inputs", None)
+    return (inputs[0] if original is None else original).detach().flatten(0, -2)
 
 
 def _declared_bounds(transform: Any) -> Tensor | None:

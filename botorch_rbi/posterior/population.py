@@ -1,44 +1,30 @@
 """The one weighted population of designs, on which every integral over the design box is taken.
 
-A design is reliable when its deciding margin Q, the (1 - α)-quantile of its margins, is not
-negative. Subset simulation climbs the posterior mean's Q until a tenth of a level is reliable, so
-the population is dense in the set and on its rim however small they are, and sparse elsewhere. If
-no design is reliable, it ends at those that come nearest.
+A design is reliable when its deciding margin Q is not negative. Subset simulation climbs Q until a
+tenth of a level is reliable, so the population is dense in the set and on its rim however small
+they are, and sparse elsewhere. If no design is reliable, it ends at those that come nearest.
+
+A narrow piece of the set can die out on the way, beside a broader one. Where the model's own data
+show such a piece, a box around it is climbed apart.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.special import ndtr
 
-from botorch_rbi._utils.sampling import child_seed, normals, uniforms
-from botorch_rbi._utils.subset import subset_simulation
-from botorch_rbi.posterior.event import FAR, LatentEvent
-from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler, deciding_margin, upper_rank
+from botorch_rbi._utils.sampling import child_seed, uniforms
+from botorch_rbi._utils.subset import Strata
+from botorch_rbi.posterior.climb import FORBIDDEN, Climb, deciding_margins
+from botorch_rbi.posterior.event import LatentEvent
+from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler
 
-_RELIABLE_SHARE = 0.1
-# The levels run on few scenarios. So many designs on so many more show how far that misleads.
-_NUM_CHECKED, _CHECK_RATIO = 5, 16
-_NUM_TO_ADAPT, _NUM_TO_PRUNE = 96, 32
+_NUM_TO_ADAPT, _CHECK_RATIO, _MOST_PIECES = 96, 8, 4
 
 
 def scenario_samplers(event: LatentEvent, seed: int) -> list[ScenarioSampler]:
     """One for each group of limits."""
     return [ScenarioSampler(group, child_seed(seed, g)) for g, group in enumerate(event.groups)]
-
-
-def deciding_margins(event: LatentEvent, pools: Sequence[Scenarios], designs: Tensor) -> Tensor:
-    """The posterior mean's Q of `n x dx` designs, with one pool of scenarios for each group."""
-    quantiles = [
-        deciding_margin(
-            group.mean_margins(event.problem.points(designs.to(event.device), pool.values)),
-            pool.weights,
-            group.allowed,
-        )
-        for group, pool in zip(event.groups, pools, strict=True)
-    ]
-    return torch.stack(quantiles).amin(0).to(designs)
 
 
 class DesignPopulation:
@@ -50,13 +36,14 @@ class DesignPopulation:
         size: The number of designs at the first level.
         seed: Seeds the designs.
         precise: Whether volumes matter too, and not only where the designs lie.
+        with_sds: Whether to find `sds`.
         pools: Scenarios for each group, in place of the samplers'.
 
     Attributes:
         uniform: The `n x dx` numbers that `design_box.from_uniform` turns into `designs`.
         weights: Their shares of the design box.
-        margins: Their rough Q.
-        offset: What the few scenarios in `pools` take off Q. `margins` have it added.
+        margins: Their rough Q, from the few scenarios in `pools`.
+        sds: Its standard deviations, if asked for.
         levels: The level that each belongs to. Any first few of a level are a fair sample.
         error: The relative standard error of the last level's volume.
     """
@@ -69,31 +56,38 @@ class DesignPopulation:
         size: int,
         seed: int,
         precise: bool = False,
+        with_sds: bool = False,
         pools: Sequence[Scenarios] | None = None,
     ) -> None:
-        self._event, self._box = event, event.problem.design_box
-        start = normals(size, len(self._box), child_seed(seed, 0))
-        self._adapt(samplers, self._box.from_uniform(ndtr(start)))
+        self._event, box = event, event.problem.design_box
+        self._adapt(samplers, box.from_uniform(uniforms(_NUM_TO_ADAPT, len(box), seed)))
         self.pools = pools or [s.draw(s.fewest) for s in samplers]
-        self._finer = pools or [s.draw(s.fewest * _CHECK_RATIO) for s in samplers]
-        self._pruned = self.pools
-        self.offset, self._ranges = 0.0, list[float]()
-        later = 1024 if precise else 256
-        found = subset_simulation(
-            self._score, start, self._reached, later, child_seed(seed, 1), precise
+        finer = pools or [s.draw(s.fewest * _CHECK_RATIO ** (1 + precise)) for s in samplers]
+
+        def climbed(ends: Tensor) -> Strata:
+            return Climb(event, self.pools, finer, with_sds, ends).run(
+                min(size, 1024), seed, precise
+            )
+
+        climb = Climb(
+            event, self.pools, finer, with_sds, torch.eye(2).double()[:, 1:].expand(2, len(box))
         )
-        allowed = found.values[:, 0] > -1.5 * FAR
+        found = climb.run(size, seed, precise)
+        if found.levels.any():
+            found = self._with_lost_pieces(found, climb.offset, climbed)
+        allowed = found.values[:, 0] > FORBIDDEN
         # One design always stays, if with no weight, so that shapes need no special case.
         kept = allowed.index_fill(0, found.values[:, 0].argmax(), True).nonzero()[:, 0]
         # The first level keeps its Sobol order. In the others, copies of one design must part.
         lots = uniforms(len(kept), 1, child_seed(seed, 2))[:, 0] * found.levels[kept].sign()
         kept = kept[(found.levels[kept] + lots).argsort(stable=True)]
-        self.uniform, self.levels = ndtr(found.particles[kept]), found.levels[kept]
-        self.designs, self.weights = (
-            self._box.from_uniform(self.uniform),
-            (found.weights * allowed)[kept],
+        self.uniform, self.levels, self.error = (
+            found.particles[kept],
+            found.levels[kept],
+            found.error,
         )
-        self.margins, self.error = found.values[kept, 0] + self.offset, found.error
+        self.designs, self.weights = box.from_uniform(self.uniform), (found.weights * allowed)[kept]
+        self.margins, self.sds = found.values[kept].T
         if self.levels.any():
             self._adapt(samplers, self.designs[self.levels == self.levels.max()])
 
@@ -116,53 +110,52 @@ class DesignPopulation:
             for sampler in samplers:
                 sampler.adapt(designs[:: max(1, len(designs) // _NUM_TO_ADAPT) | 1])
 
-    def _score(self, particles: Tensor) -> Tensor:
-        """Q; and below all of those, how near a forbidden design is to being allowed."""
-        designs, repeats = self._box.from_uniform(ndtr(particles)).unique(
-            dim=0, return_inverse=True
+    def _with_lost_pieces(
+        self, found: Strata, offset: float, climbed: Callable[[Tensor], Strata]
+    ) -> Strata:
+        """Adds the surroundings of tried designs that belong in the last level, yet lie far off."""
+        problem, last = self._event.problem, found.levels.max()
+        box, least = problem.design_box, found.values[found.levels == last, 0].min()
+        tried = box.from_unit(box.to_unit(self._event.tried[-512:, : len(box)]).clamp(0, 1))
+        tried = tried[problem.allows(tried)]
+        margins = deciding_margins(self._event, self.pools, tried) + offset
+        anchors = box.to_unit(
+            tried[margins.argsort(descending=True)[: int((margins >= least).sum())]]
         )
-        slack = self._event.problem.slack(designs).nan_to_num(-1e300, 1e300, -1e300)
-        scores, allowed = -2 * FAR + slack.asinh(), slack >= 0
-        margins = deciding_margins(self._event, self._pruned, designs[allowed])
-        scores[allowed] = margins.clamp(-FAR, FAR)
-        return scores[repeats, None]
-
-    def _reached(self, particles: Tensor, values: Tensor) -> bool:
-        scores = values[:, 0]
-        high = float(scores.quantile(1 - _RELIABLE_SHARE, interpolation="lower"))
-        if high < -FAR / 2:
-            return False
-        designs, best = self._box.from_uniform(ndtr(particles)), float(scores.max())
-        self._ranges.append(best - float(scores.median()))
-        if high + self.offset + 4 * self._ranges[-1] >= 0:
-            checked = (scores - min(high, 0.0)).abs().argsort()[:_NUM_CHECKED]
-            gaps = deciding_margins(self._event, self._finer, designs[checked]) - scores[checked]
-            self.offset = float(gaps.where(gaps.abs() < FAR / 2, 0.0).median())
-        # A climb whose steps keep shrinking, and are tiny against what is missing, has converged.
-        latest = self._ranges[-3:]
-        converged = len(latest) == 3 and latest == sorted(latest, reverse=True)
-        if high + self.offset >= 0 or (converged and 30 * latest[-1] < -best - self.offset):
-            return True
-        ahead = designs[scores >= scores.median().clamp_min(-FAR / 2)]
-        ahead = ahead[:: max(1, len(ahead) // _NUM_TO_PRUNE) | 1].to(self._event.device)
-        self._pruned = [
-            _pruned(*pair, ahead) for pair in zip(self._event.groups, self.pools, strict=True)
-        ]
-        return False
+        continuous = torch.tensor([axis.levels is None for axis in box.axes])
+        top = found.particles[found.levels == last][:, continuous]
+        if not len(anchors) or not continuous.any():
+            return found
+        spacing = torch.cdist(top[:256], top[:256], p=torch.inf).where(
+            ~torch.eye(len(top[:256])).bool(), 1
+        )
+        for _ in range(_MOST_PIECES):
+            gaps = torch.cdist(anchors[:, continuous], top, p=torch.inf).amin(-1)
+            far = gaps > 3 * spacing.amin(-1).quantile(0.95)
+            if not far.any():
+                break
+            anchor, gap = anchors[far][0], gaps[far][0]
+            top = torch.cat([top, anchor[None, continuous]])
+            for share in 1 / 2, 1 / 8, 1 / 32:
+                reach = torch.where(continuous, share * gap, 1.0)
+                ends = torch.stack([anchor - reach, anchor + reach]).clamp(0, 1)
+                piece = climbed(ends)
+                if piece.values[:, 0].max() >= least:
+                    top = torch.cat(
+                        [top, piece.particles[piece.values[:, 0] >= least][:, continuous]]
+                    )
+                    found = _replaced(found, piece, ends)
+                    break
+        return found
 
 
-def _pruned(group: LatentEvent, pool: Scenarios, designs: Tensor) -> Scenarios:
-    """Fewer scenarios that give the same Q near `designs`, which is most of a level's saving.
-
-    Those that are always clearly better than the deciding one go, and those that are always clearly
-    worse merge.
-    """
-    margins = group.mean_margins(group.problem.points(designs, pool.values))
-    order, rank = upper_rank(margins, pool.weights, group.allowed)
-    place = order.argsort(dim=-1) - rank
-    better, worse = (place > 1).all(0), (place < -1).all(0)
-    kept, weights = ~(better | worse), pool.weights.clone()
-    if worse.any():
-        worst = torch.where(worse, place.amax(0), len(worse)).argmin()
-        kept[worst], weights[worst] = True, weights[worse].sum()
-    return Scenarios(pool.values[kept], weights[kept], pool.exact)
+def _replaced(found: Strata, piece: Strata, ends: Tensor) -> Strata:
+    """`found`, with `piece` in place of all that lies within `ends`."""
+    outside = ((found.particles < ends[0]) | (found.particles > ends[1])).any(-1)
+    # Each design joins the level whose Q it shares.
+    floors = torch.full((int(found.levels.max()) + 1,), torch.inf).double()
+    floors = floors.scatter_reduce(0, found.levels, found.values[:, 0], "amin").cummax(0).values
+    levels = (torch.bucketize(piece.values[:, 0].contiguous(), floors, right=True) - 1).clamp_min(1)
+    parts = zip(found[:4], (*piece[:3], levels), strict=True)
+    particles, values, weights, levels = (torch.cat([old[outside], new]) for old, new in parts)
+    return Strata(particles, values, weights, levels, max(found.error, piece.error))

@@ -20,7 +20,7 @@ class Cost:
         problem: The problem.
     """
 
-    def __init__(self, function: Callable[..., Any], problem: Problem) -> None:
+    def __init__(self, function: Callable[..., Any] | None, problem: Problem) -> None:
         if not callable(function):
             raise TypeError(f"`cost` must be a function, not {type(function).__name__}.")
         if not problem.design_names:

@@ -33,6 +33,8 @@ def seeded_optimisers():
         yield
 
 
+# The straddle peaks on a kink, where an older scipy's line search gives up and BoTorch tries again.
+@pytest.mark.filterwarnings("ignore:Optimization failed:RuntimeWarning")
 def test_optimize_acqf_matches_the_best_of_many_random_candidates(build, model):
     problem = unit_problem()
     criterion = build(model, problem)

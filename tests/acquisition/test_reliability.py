@@ -1,4 +1,5 @@
 import functools
+import pickle
 
 import pytest
 import torch
@@ -7,8 +8,10 @@ from botorch.models import ModelListGP
 from scipy import stats
 
 from benchmarks.yardstick import plain_pass, workload
-from botorch_rbi import Problem, qReliabilitySUR
+from botorch_rbi import Problem, SetEstimate, qReliabilitySUR
 from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.acquisition import paths
+from botorch_rbi.acquisition.screening import GaussianQuantile
 from tests import reference
 from tests.models import grid, slope, stock_gp, unit_problem, wave
 
@@ -50,9 +53,12 @@ def test_the_reference_reconditions_as_botorch_does():
 
 
 @pytest.mark.parametrize("form", reference.FORMS)
-def test_each_form_matches_a_plain_reference(form):
+@pytest.mark.parametrize("screening", [True, False])
+def test_each_form_matches_a_plain_reference(form, screening):
     # Seven scenarios of ten make τ = α exactly, so this also checks the tie.
-    criterion = qReliabilitySUR(stock_gp(), unit_problem(), num_fantasies=300, form=form, **PRECISE)
+    criterion = qReliabilitySUR(
+        stock_gp(), unit_problem(), num_fantasies=300, form=form, screening=screening, **PRECISE
+    )
     assert_within_5_percent_of_best(criterion(CANDIDATES), plain_gains()[form])
 
 
@@ -107,6 +113,73 @@ def test_several_outputs_match_the_reference_as_a_list_and_as_one_model():
             model, problem, num_fantasies=512, **PRECISE | {"num_paths": 1024}
         )
         assert_within_5_percent_of_best(criterion(CANDIDATES[:3]), expected["variance"])
+
+
+def test_without_screening_every_pair_is_counted_on_paths(monkeypatch):
+    criterion = qReliabilitySUR(stock_gp(), unit_problem(), screening=False)
+    monkeypatch.delattr(GaussianQuantile, "gains")
+    counted, count = [], paths.reliable_share
+
+    def counting(margins, *rest):
+        counted.append(margins.shape[2])
+        return count(margins, *rest)
+
+    monkeypatch.setattr(paths, "reliable_share", counting)
+    criterion(CANDIDATES)
+    assert sum(counted) == len(CANDIDATES) * len(criterion._grid.volumes)
+
+
+@pytest.mark.parametrize("screening", [True, False])
+def test_an_alpha_for_each_output_matches_the_reference(screening):
+    problem = unit_problem({"f": (-0.6, 1.3), "g": (None, 1.4)}, {"f": 0.7, "g": 0.5})
+    parts = [stock_gp(wave, n=7), stock_gp(slope, n=7)]
+    expected = reference.rbi_gain(
+        parts, problem, DESIGNS, SCENARIOS, CANDIDATES[:3], num_paths=1000
+    )
+    options = PRECISE | {"num_paths": 1024, "num_fantasies": 512, "screening": screening}
+    criterion = qReliabilitySUR(ModelListGP(*parts), problem, **options)
+    assert_within_5_percent_of_best(criterion(CANDIDATES[:3]), expected["variance"])
+
+
+def test_a_cost_weighs_each_design_by_its_saving_against_the_cheapest_sure_one():
+    model, problem, designs = (
+        stock_gp(),
+        unit_problem(),
+        torch.tensor([[0.3], [0.35], [0.12]]).double(),
+    )
+    assert SetEstimate(model, problem).contains(designs, 0.95).tolist() == [False, False, True]
+    each = [
+        reference.rbi_gain([model], problem, x[None], SCENARIOS, CANDIDATES, 0, 4000)
+        for x in designs[:2]
+    ]
+    expected = (1.8 * each[0]["variance"] + 2.3 * each[1]["variance"]) / 3
+    options = PRECISE | {"design_points": designs, "num_fantasies": 300}
+    criterion = qReliabilitySUR(model, problem, cost=lambda x: 3 - 10 * x, **options)
+    assert_within_5_percent_of_best(criterion(CANDIDATES), expected)
+
+
+@functools.cache
+def gains_over_the_box():
+    candidates = uniforms(16, 2, seed=4)[:, None]
+    gains = reference.rbi_gain(
+        [stock_gp(n=14)], unit_problem(), grid(40), grid(20), candidates, 0, 500
+    )
+    return candidates, gains["variance"]
+
+
+@pytest.mark.parametrize("screening", [True, False])
+def test_with_its_own_designs_and_100_paths_its_first_choice_wins_nearly_the_best_gain(screening):
+    candidates, gains = gains_over_the_box()
+    criteria = [
+        qReliabilitySUR(stock_gp(n=14), unit_problem(), screening=screening, seed=s)
+        for s in range(5)
+    ]
+    assert gains[[int(c(candidates).argmax()) for c in criteria]].mean() >= 0.9 * gains.max()
+
+
+def test_it_survives_pickling():
+    criterion = qReliabilitySUR(stock_gp(), unit_problem(), X_pending=CANDIDATES[0])
+    assert torch.equal(pickle.loads(pickle.dumps(criterion))(CANDIDATES), criterion(CANDIDATES))
 
 
 def test_a_scalarising_transform_gives_the_criterion_of_the_combined_output():

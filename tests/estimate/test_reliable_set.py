@@ -6,7 +6,7 @@ from botorch.models import ModelListGP
 from scipy import stats
 from torch.special import ndtr
 
-from botorch_rbi import Problem, SetEstimate, fit_surrogate
+from botorch_rbi import Problem, SetEstimate
 from botorch_rbi._utils.sampling import uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.surrogate.success import with_failures
@@ -14,11 +14,6 @@ from tests.models import fitted, grid, slope, stock_gp, unit_problem, wave
 from tests.reference import points_of
 
 SAFE = {"f": (0, None)}
-
-
-def well_learned(problem, formula, n=40):
-    X = problem.box.from_uniform(uniforms(n, len(problem.box), seed=0))
-    return SetEstimate(fit_surrogate(X, formula(*X.T), problem), problem)
 
 
 def assert_matches(estimate, designs, tau, atol=0.01):
@@ -56,7 +51,7 @@ def test_the_posterior_of_tau_matches_brute_force_sampling(event):
 
 
 @pytest.mark.parametrize("alpha", [1e-4, 0.5, 0.95, 0.999, 1 - 1e-6])
-def test_scenario_sampling_does_not_limit_the_boundary(alpha):
+def test_scenario_sampling_does_not_limit_the_boundary(well_learned, alpha):
     problem = Problem({"x": (-7, 7)}, dict.fromkeys("abcd", stats.norm()), SAFE, alpha)
     estimate = well_learned(problem, lambda x, a, b, c, d: x - (a + b - c + d) / 2, n=60)
     offsets = torch.tensor([-3, -0.1, -0.015, 0.015, 0.1, 3], dtype=torch.double)
@@ -92,13 +87,13 @@ COVARIANCE = np.array([[1.0, 1.0], [1.0, 4.0]])
         ),
     ],
 )
-def test_dependent_normal_inputs_give_the_exact_answer(uncertain, correlation):
+def test_dependent_normal_inputs_give_the_exact_answer(well_learned, uncertain, correlation):
     problem = Problem({"x": (0, 8)}, uncertain, SAFE, 0.95, correlation)
     x = 8 * grid(40)
     assert_matches(well_learned(problem, lambda x, a, b: x - a - b), x, ndtr(x[:, 0] / 7**0.5))
 
 
-def test_a_joint_law_that_can_only_be_sampled_gives_the_exact_answer():
+def test_a_joint_law_that_can_only_be_sampled_gives_the_exact_answer(well_learned):
     problem = Problem(
         {"x": (0, 8)}, {("a", "b"): stats.multivariate_t(shape=COVARIANCE, df=6)}, SAFE, 0.9
     )
@@ -107,7 +102,7 @@ def test_a_joint_law_that_can_only_be_sampled_gives_the_exact_answer():
     assert_matches(well_learned(problem, lambda x, a, b: x - a - b), x, tau, atol=0.02)
 
 
-def test_a_table_is_used_exactly_and_a_tie_counts_as_reliable():
+def test_a_table_is_used_exactly_and_a_tie_counts_as_reliable(well_learned):
     table = pd.DataFrame({"b": np.arange(20.0) % 7 / 100, "a": np.arange(20.0)})
     problem = Problem({"x": (0, 20)}, {("a", "b"): table}, SAFE, 0.9)
     estimate = well_learned(problem, lambda x, a, b: x - a - b)
@@ -115,7 +110,7 @@ def test_a_table_is_used_exactly_and_a_tie_counts_as_reliable():
     assert estimate.contains([16.5, 17.5]).tolist() == [False, True]
 
 
-def test_scatter_and_integer_designs_give_the_exact_answer():
+def test_scatter_and_integer_designs_give_the_exact_answer(well_learned):
     problem = Problem(
         {"t": (1, 3), "n": range(2, 6)}, {}, SAFE, 0.95, scatter={"t": stats.norm(0, 0.1)}
     )
@@ -129,7 +124,7 @@ def test_scatter_and_integer_designs_give_the_exact_answer():
     assert estimate.minimize(lambda t, n: n * t).tolist() == pytest.approx([2.1645, 3], abs=0.01)
 
 
-def test_minimize_takes_a_batched_cost_and_says_when_no_design_is_safe():
+def test_minimize_takes_a_batched_cost_and_says_when_no_design_is_safe(well_learned):
     def estimate(span):
         problem = Problem({"u": span, "v": span}, {"s": stats.norm()}, SAFE, 0.9)
         return well_learned(problem, lambda u, v, s: u * v - 3 - s / 1.2816)

@@ -10,7 +10,6 @@ from botorch.models import (
     SingleTaskGP,
     SingleTaskVariationalGP,
 )
-from botorch.models.map_saas import EnsembleMapSaasSingleTaskGP
 from botorch.models.transforms import (
     ChainedOutcomeTransform,
     Log,
@@ -81,7 +80,6 @@ def test_limits_pass_through_a_log_transform():
         lambda: SingleTaskGP(X.expand(3, -1, -1), wave(X).expand(3, -1, -1)),
         lambda: SingleTaskGP(X, wave(X).exp(), outcome_transform=Power(0.5)),
         lambda: SingleTaskGP(X, wave(X), input_transform=InputPerturbation(X[:3] / 9)),
-        lambda: EnsembleMapSaasSingleTaskGP(X, wave(X)),
         lambda: GenericDeterministicModel(wave),
         lambda: KroneckerMultiTaskGP(X, BOTH),
     ],

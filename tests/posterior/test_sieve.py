@@ -57,7 +57,7 @@ def assert_the_sieve_changes_nothing(model, problem, monkeypatch):
     crashes = event.success(points) < 0.5 if event.success else None
 
     def tau():
-        seen, _ = membership._Group(sampler, seed=0).evaluate(designs, 2048, crashes)
+        seen, _ = membership._Group(event, sampler, seed=0).evaluate(designs, 2048, crashes)
         return 1 - seen.total(event.failure_probability(seen.margins))
 
     sieved = tau()
