@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from botorch_rbi.cli.files.assignments import add_design_argument, named_design
 from botorch_rbi.cli.files.study_file import add_command, open_study
 
 _SIGNATURE = b'<meta name="generator" content="botorch-rbi report">'
@@ -13,6 +14,9 @@ def register(subparsers: Any) -> None:
     parser = add_command(subparsers, "report", "write one HTML page on the study", report)
     parser.add_argument(
         "-o", "--output", type=Path, help="the page (default: beside the TOML file, as .html)"
+    )
+    add_design_argument(
+        parser, "--design", "the design to review (default: the cheapest or safest)"
     )
 
 
@@ -26,7 +30,9 @@ def report(arguments: argparse.Namespace) -> None:
 
     from botorch_rbi.report import report_page
 
-    page = report_page(study, title=arguments.file.stem)
+    names = study.problem.design_names
+    design = None if arguments.design is None else named_design(arguments.design, names)
+    page = report_page(study, arguments.file.stem, design)
     path.write_text(page, encoding="utf-8", errors="replace")
     print(f"Wrote {path}.")
 

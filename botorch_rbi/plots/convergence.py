@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from botorch_rbi._utils.arrays import check_count
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.plots.panels import ACCENT, DARK, add_legend, arranged
+from botorch_rbi.study.aim import Aim
 from botorch_rbi.study.initial import initial_size
 from botorch_rbi.study.rows import select
 from botorch_rbi.study.stopping import relative_error
@@ -30,7 +31,7 @@ def plot_expected_error(
     """The error that the estimate expected of itself, against calls.
 
     It is a share of the design box. With `relative`, it is the error that `tolerance=` bounds: a
-    share of the set or, with no design variable, of the failure probability.
+    share of the set, of the study's least cost or, with no design variable, of the probability.
 
     The surrogate is fitted again to the results up to each check. The study is left as it was.
 
@@ -58,7 +59,11 @@ def plot_expected_error(
         estimate = study.estimate(calls=int(count))
         is_relative = relative or not study.problem.design_names
         expected.append(
-            _percent(relative_error(estimate) if is_relative else estimate.expected_error())
+            _percent(
+                relative_error(estimate, Aim(study.cost))
+                if is_relative
+                else estimate.expected_error()
+            )
         )
         if true_error is not None:
             true.append(_percent(true_error(estimate)))

@@ -14,29 +14,35 @@ from matplotlib.figure import Figure
 
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
 from botorch_rbi.estimate.reliable_set import SetEstimate
-from botorch_rbi.estimate.summary import percent
+from botorch_rbi.estimate.summary import choice, percent
 from botorch_rbi.plots import (
     plot_criterion,
     plot_evaluations,
     plot_expected_error,
+    plot_predictions,
+    plot_price,
     plot_reliability,
+    plot_review,
     plot_set,
 )
 from botorch_rbi.plots.panels import MOST_SHOWN, new_axes
+from botorch_rbi.plots.review import review_axes
 from botorch_rbi.plots.slices import telling_design
+from botorch_rbi.study.predictions import prediction_summary, wild_summary
 from botorch_rbi.study.rows import select, tally
 from botorch_rbi.study.study import Study, check_study
 
 
 class Section(NamedTuple):
-    """A heading, how to read the pictures below it, and those as `data:` addresses."""
+    """A heading, how to read the pictures below it, those as `data:` addresses, and a table."""
 
     heading: str
     text: str
     pictures: list[str]
+    table: str = ""
 
 
-def report_page(study: Study, title: str = "Study") -> str:
+def report_page(study: Study, title: str = "Study", design: Any = None) -> str:
     """The HTML of a page with a study's problem, reliable set, plots and every row.
 
     The page holds no script and loads nothing, so it can be mailed or archived.
@@ -44,14 +50,17 @@ def report_page(study: Study, title: str = "Study") -> str:
     Args:
         study: The study, which is left as it was.
         title: The page's heading.
+        design: The design to review. By default it is the cheapest sure one if the study has a
+            cost, and otherwise the one with the widest margin.
     """
     check_study(study)
     rows, problem = study.rows, study.problem
-    estimate = study.estimate() if len(study.X) > 1 else None
+    wild = wild_summary(study)
+    estimate = study.estimate() if len(study.X) - len(wild) > 1 else None
     with warnings.catch_warnings():
         # The browser draws the text, so it does no harm that matplotlib's font lacks a letter.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sections = [] if estimate is None else list(_findings(study, estimate))
+        sections = [] if estimate is None else list(_findings(study, estimate, design))
         if select(rows, "done", "failed", "pending"):
             sections.append(_evaluations(study))
     reported = (name for row in rows for name in row.outputs)
@@ -70,12 +79,57 @@ def report_page(study: Study, title: str = "Study") -> str:
         sections=sections,
         reasons=Counter(row.reason for row in select(rows, "failed")).most_common(10),
         outputs=list(dict.fromkeys([*problem.output_names, *reported])),
+        wild=wild,
         rows=rows,
     )
 
 
-def _findings(study: Study, estimate: SetEstimate) -> Iterator[Section]:
-    names, at = estimate.problem.design_names, telling_design(estimate.coarse())
+def _findings(study: Study, estimate: SetEstimate, design: Any) -> Iterator[Section]:
+    problem, cost = study.problem, study.cost
+    heading, text = "Review of the design", ""
+    if not problem.design_names:
+        heading = "The failure probability"
+    elif design is None:
+        design = estimate.minimize(cost) if cost else None
+        heading, text = "The chosen design", choice(design, cost, problem, 0.95) if cost else ""
+        if design is None:
+            heading, design = "The design with the widest margin", estimate.nearest()
+    review = estimate.review(design)
+    yield Section(
+        heading,
+        f"{text} β is the reliability index. An input's share of the blame says how much of the "
+        "margin's spread it causes where failure is likeliest.".lstrip(),
+        [_picture(plot_review(review, review_axes(review, Figure)))],
+        str(review),
+    )
+    if cost:
+        yield Section(
+            "The price of reliability",
+            "The least cost if more or less reliability were required, from the calls so far.",
+            [_picture(plot_price(estimate, _axes(1), cost=cost))],
+        )
+    if problem.design_names:
+        yield from _the_set(estimate.coarse(), review.design if cost else None)
+    yield Section(
+        "Check of the surrogate",
+        prediction_summary(study),
+        [_picture(plot_predictions(study, _axes(1), output=name)) for name in problem.output_names],
+    )
+    yield Section(
+        "Progress",
+        "The error that the estimate expected of itself, as results came in.",
+        [_picture(plot_expected_error(study, _axes(1), checks=5, relative=True))],
+    )
+    criterion = qReliabilitySUR(estimate.model, problem, cost=cost, X_pending=study.X_pending)
+    yield Section(
+        "Where another call would help",
+        "How much a call at each point is expected to reduce the uncertainty that is left.",
+        [_picture(plot_criterion(criterion, _axes(2)))],
+    )
+
+
+def _the_set(estimate: SetEstimate, at: Any) -> Iterator[Section]:
+    names, at = estimate.problem.design_names, at or telling_design(estimate)
     yield Section(
         "The reliable set",
         "A design is reliable if the event holds with at least the required probability α. "
@@ -91,17 +145,6 @@ def _findings(study: Study, estimate: SetEstimate) -> Iterator[Section]:
             _picture(plot_reliability(estimate, _axes(1), variable=name, at=at))
             for name in names[:MOST_SHOWN]
         ],
-    )
-    yield Section(
-        "Progress",
-        "The error that the estimate expected of itself, as results came in.",
-        [_picture(plot_expected_error(study, _axes(1), checks=6, relative=True))],
-    )
-    criterion = qReliabilitySUR(estimate.model, estimate.problem, X_pending=study.X_pending)
-    yield Section(
-        "Where another call would help",
-        "How much a call at each point is expected to reduce the uncertainty about the set.",
-        [_picture(plot_criterion(criterion, _axes(2)))],
     )
 
 

@@ -117,7 +117,10 @@ class Driver:
             return self._store.rows()[-1]
 
     def _propose(self) -> Row | None:
-        if self._tolerance is not None and has_converged(self._errors(), self._tolerance):
+        planner, tolerance = self._planner, self._tolerance
+        if tolerance is not None and has_converged(
+            self._errors(), tolerance, planner.aim.is_one_probability(planner.problem)
+        ):
             return None
         added = self._planner.add_proposals(1, self._budget, self._me)
         return added[0] if added else None
@@ -127,12 +130,18 @@ class Driver:
         rows = self._store.rows()
         if not self._planner.is_past_initial_design(rows):
             return []
-        # A changed problem or a retraction voids the checks so far.
-        basis = [_CHECKS_VERSION, self._planner.problem.fingerprint, len(select(rows, "retracted"))]
+        # A changed problem or aim, or a retraction, voids the checks so far.
+        problem, aim = self._planner.problem, self._planner.aim
+        basis = [
+            _CHECKS_VERSION,
+            problem.fingerprint,
+            aim.identity(problem),
+            len(select(rows, "retracted")),
+        ]
         stored = self._store.get("checks")
         errors = stored["errors"] if stored and stored["of"] == basis else {}
         if (results := str(len(select(rows, "done")))) not in errors:
-            errors[results] = credible_error(self._planner.estimate(rows), int(results))
+            errors[results] = credible_error(self._planner.estimate(rows), int(results), aim)
             self._store.set("checks", {"of": basis, "errors": errors})
         return list(errors.values())
 

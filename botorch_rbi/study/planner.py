@@ -19,6 +19,7 @@ from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.problem.problem import Problem
 from botorch_rbi.simulators.outcome import variance_name
+from botorch_rbi.study.aim import WHOLE_SET, Aim
 from botorch_rbi.study.grid import unrepeated
 from botorch_rbi.study.initial import initial_point, space_filling_point
 from botorch_rbi.study.probes import edge_probe, may_probe
@@ -73,10 +74,18 @@ class Planner:
         strategy: Strategy,
         surrogate: SurrogateFit | None,
         seed: int,
+        aim: Aim = WHOLE_SET,
     ) -> None:
         self.problem, self.store, self.seed = problem, store, seed
+        self.aim, self._searched = aim, aim.searched(problem)
         self._strategy, self._surrogate = strategy, surrogate
         self._latest: dict[str, tuple[list[Row], Any]] = {}
+
+    def aimed(self, aim: Aim) -> "Planner":
+        """A planner of the same rows and fits, with another aim."""
+        twin = Planner(self.problem, self.store, self._strategy, self._surrogate, self.seed, aim)
+        twin._latest = self._latest
+        return twin
 
     def points(self, rows: Sequence[Row], *states: str) -> Tensor:
         """The `n x d` points of the rows in any of `states`."""
@@ -158,16 +167,18 @@ class Planner:
             if point is None and index == 0:
                 point, origin = self._probe(rows, taken, seed), "probe"
             if point is None:
-                model, problem = self._model(rows), self.problem
-                X_pending = pending if len(pending) else None
                 criterion = self._strategy(
-                    model, problem, X_pending=X_pending, seed=child_seed(seed, 0)
+                    self._model(rows),
+                    self.problem,
+                    X_pending=pending if len(pending) else None,
+                    seed=child_seed(seed, 0),
+                    **self.aim.options(self._strategy),
                 )
-                point, origin = propose(criterion, problem, taken, seed), "strategy"
+                point, origin = propose(criterion, self._searched, taken, seed), "strategy"
             point = point.detach().to(taken)
             if (
                 origin != "repeat"
-                and (point := unrepeated(point, self.problem, taken, rows)) is None
+                and (point := unrepeated(point, self._searched, taken, rows)) is None
             ):
                 break
             proposals.append((point, origin))
@@ -179,23 +190,29 @@ class Planner:
 
     def _initial(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
         point = initial_point(self.problem, taken, seed)
+        if point is not None and self._searched is not self.problem:
+            point = initial_point(self._searched, taken, seed)
         if point is None and len(select(rows, "done")) < _LEAST_TO_FIT:
-            return space_filling_point(self.problem, taken, seed)
+            return space_filling_point(self._searched, taken, seed)
         return point
 
     def _repeat(self, rows: Sequence[Row], seed: int) -> Tensor | None:
         if not wants_repeat(rows, self._fitted(rows)):
             return None
-        return near_repeat(self.problem, self.points(rows, "done"), seed)
+        return near_repeat(self._searched, self.points(rows, "done"), seed)
 
     def _probe(self, rows: Sequence[Row], taken: Tensor, seed: int) -> Tensor | None:
         regions = self._failure_regions(rows)
-        if not regions or not may_probe(
-            rows, wasted=lambda row: bool(fails(regions(self.points([row], "failed"))))
+        if (
+            not regions
+            or self.aim.is_one_probability(self.problem)
+            or not may_probe(
+                rows, wasted=lambda row: bool(fails(regions(self.points([row], "failed"))))
+            )
         ):
             return None
         unrestricted = SetEstimate(self._fitted(rows), self.problem, seed=self.seed)
-        return edge_probe(regions, self.problem, unrestricted.reliability, taken, seed)
+        return edge_probe(regions, unrestricted, taken, seed)
 
     def _with_failures(self, finished: Sequence[Row]) -> Model:
         model, regions = self._fitted(finished), self._failure_regions(finished)

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.sampling import child_seed, normals, uniforms
-from botorch_rbi.problem.problem import Problem
+from botorch_rbi._utils.sampling import child_seed, normals, thin, uniforms
+from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.study.rows import Row
 from botorch_rbi.surrogate.failures import FailureRegions
 
 # Probing pauses while more than this share of the chosen calls has gone into failing regions.
 MOST_WASTED = 0.1
-# It ends once the edge is expected to misclassify less than this share of the design box.
-GOOD_ENOUGH = 1e-3
-_NUM_DESIGNS, _NUM_SCENARIOS, _NUM_DOUBTFUL = 2048, 64, 64
+# It ends once the edge is expected to misclassify less than this share of the set.
+GOOD_ENOUGH = 5e-3
+_NUM_SCENARIOS, _NUM_DOUBTFUL = 64, 64
 
 
 def may_probe(rows: Sequence[Row], wasted: Callable[[Row], bool]) -> bool:
@@ -32,8 +32,7 @@ def may_probe(rows: Sequence[Row], wasted: Callable[[Row], bool]) -> bool:
 
 def edge_probe(
     regions: FailureRegions,
-    problem: Problem,
-    reliability: Callable[[Tensor], Tensor],
+    unrestricted: SetEstimate,
     taken: Tensor,
     seed: int,
 ) -> Tensor | None:
@@ -41,26 +40,31 @@ def edge_probe(
 
     Args:
         regions: Where the simulator may fail.
-        problem: The problem, without the restriction to where the simulator runs.
-        reliability: The reliability of `n x dx` designs if the simulator never failed.
+        unrestricted: The estimate if the simulator never failed.
         taken: The `n x d` points that must not be repeated.
         seed: Seeds the designs and scenarios.
     """
-    designs = problem.design_box.from_uniform(
-        uniforms(_NUM_DESIGNS, len(problem.design_names), child_seed(seed, 0))
-    )
+    problem, survey = unrestricted.problem, unrestricted.survey.coarse()
+    rows, volumes, p = survey.sample()
+    designs, volumes = survey.population.designs[rows[p > 0]], (volumes * p)[p > 0]
     scenarios = problem.scenarios(normals(_NUM_SCENARIOS, problem.law.dim, child_seed(seed, 1)))
+    if not len(designs):
+        return None
     points = problem.points(designs, scenarios)
     failing = torch.cat([regions.fails(piece).mean(dim=1) for piece in points.split(64)])
-    disputed = (failing.amax(dim=1) > failing.amin(dim=1)).nonzero()[:, 0]
-    if not len(disputed):
+    disputed = volumes * (failing.amax(dim=1) > failing.amin(dim=1))
+    if not disputed.any():
         return None
-    generator = torch.Generator().manual_seed(child_seed(seed, 2))
-    kept = disputed[torch.randperm(len(disputed), generator=generator)[:_NUM_DOUBTFUL]]
-    slack = reliability(designs[kept]) - (1 - problem.allowed_failure)
-    reliable = (failing[kept] <= slack[:, None]).float()
+    kept, inverse_chance = thin(disputed, _NUM_DOUBTFUL, float(uniforms(1, 1, child_seed(seed, 2))))
+    kept, weights = kept[inverse_chance > 0], (disputed[kept] * inverse_chance)[inverse_chance > 0]
+    outputs = problem.output_names if len(problem.groups) > 1 else [None]
+    slacks = [
+        group.allowed_failure - unrestricted.coarse().failure_law(designs[kept], output).mean.cpu()
+        for group, output in zip(problem.groups, outputs, strict=True)
+    ]
+    reliable = (failing[kept] <= torch.stack(slacks).amin(0)[:, None]).float()
     chance = reliable.mean(dim=1, keepdim=True)
-    if torch.minimum(chance, 1 - chance).mean() * len(disputed) / _NUM_DESIGNS < GOOD_ENOUGH:
+    if weights @ torch.minimum(chance, 1 - chance)[:, 0].double() < GOOD_ENOUGH * volumes.sum():
         return None
 
     unit = problem.box.to_unit(points[kept].flatten(0, 1)).clamp(0, 1)
@@ -70,6 +74,7 @@ def edge_probe(
     # The variance of the designs' memberships that each outcome explains. Weighing it by the
     # chance of success approaches the edge from the side where a call also yields a value.
     covariance = (fails - risk[:, None]) @ (reliable - chance).T / fails.shape[1]
-    gain = covariance.square().sum(dim=1) / risk.clamp_min(1e-6)
+    gain = covariance.square() @ (weights / weights.sum()).float() / risk.clamp_min(1e-6)
     gain[torch.cdist(candidates, taken, p=float("inf")).amin(dim=1) == 0] = 0
+    gain[~problem.allows(candidates[:, : designs.shape[1]])] = 0
     return candidates[gain.argmax()] if gain.max() > 0 else None

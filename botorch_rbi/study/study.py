@@ -1,7 +1,7 @@
 """A sequential experiment that learns the reliable set of a problem."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from botorch_rbi._utils.arrays import check_count, check_share
 from botorch_rbi.estimate.reliable_set import SetEstimate
 from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.simulators.calls import RETRIES, Simulator, check_simulator
+from botorch_rbi.study.aim import Aim
 from botorch_rbi.study.driver import Driver
 from botorch_rbi.study.limits import MAX_POINTS, MAX_WORKERS
 from botorch_rbi.study.planner import Planner, SurrogateFit, table
@@ -34,6 +35,8 @@ class Study:
         storage: An SQLite file, to which every proposal and result is committed as it happens.
             Opening it again resumes the study, also with other limits, α or distributions.
         seed: Fixes every choice. By default the stored study's, and 0 for a new one.
+        cost: Aim the calls at the cheapest reliable design, and not at the whole set. It is a cheap
+            function, as `SetEstimate.minimize` takes it. A stored study may change its cost.
 
     Examples:
         >>> study = Study(problem, storage="beam.db")
@@ -48,8 +51,11 @@ class Study:
         surrogate: SurrogateFit | None = None,
         storage: str | os.PathLike[str] | None = None,
         seed: int | None = None,
+        cost: Callable[..., Any] | None = None,
     ) -> None:
         check_problem(problem)
+        aim = Aim(cost)
+        aim.identity(problem)  # Refuses a cost that cannot be computed, before any call is spent.
         build = built_in(strategy) if isinstance(strategy, str) else strategy
         if not callable(build) or isinstance(build, AcquisitionFunction):
             raise ValueError(
@@ -68,7 +74,7 @@ class Study:
             seed = stored_seed or 0
         elif seed != stored_seed:
             self._store.set("seed", seed)
-        self._planner = Planner(problem, self._store, build, surrogate, seed)
+        self._planner = Planner(problem, self._store, build, surrogate, seed, aim)
 
     def __repr__(self) -> str:
         return f"Study({tally(self.rows)})"
@@ -77,6 +83,11 @@ class Study:
     def problem(self) -> Problem:
         """What the study is to find."""
         return self._planner.problem
+
+    @property
+    def cost(self) -> Callable[..., Any] | None:
+        """The cost whose optimum the calls aim at, if any."""
+        return self._planner.aim.cost
 
     @property
     def rows(self) -> list[Row]:
@@ -159,6 +170,7 @@ class Study:
         tolerance: float | None = None,
         retries: int = RETRIES,
         progress: bool = True,
+        design: Any = None,
     ) -> Self:
         """Calls the simulator until the study holds `budget` points, pending ones first.
 
@@ -174,10 +186,11 @@ class Study:
                 `client.get_executor()`.
             workers: How many calls to keep in flight; by default the size of a thread or process
                 pool, and otherwise 1. Without an executor, they run in threads.
-            tolerance: Stop early once the estimate expects to misclassify no more than this share
-                of the design box.
+            tolerance: Stop early at this relative error: of the set's volume that is misclassified,
+                of the least `cost`, or of one failure probability's 95% interval.
             retries: How often a call is tried again after an accident, with growing pauses.
             progress: Whether to show a progress bar.
+            design: Spend the calls on this one design, to verify it.
 
         Raises:
             SimulatorError: Every early call failed, or accidents did not end.
@@ -192,9 +205,10 @@ class Study:
             check_share(tolerance, "tolerance")
         arguments = [*self.problem.input_names, *self.problem.constants]
         check_simulator(simulator, arguments, self.problem.output_names)
-        Driver(self._planner, simulator, budget, executor, workers, tolerance, retries).run(
-            progress
-        )
+        planner = self._planner
+        if design is not None:
+            planner = planner.aimed(Aim.at(design, self.problem))
+        Driver(planner, simulator, budget, executor, workers, tolerance, retries).run(progress)
         return self
 
 

@@ -40,7 +40,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(toml, command):
     assert not {"script", "i", "b", "link"} & page.tags
     # The designs 2, 3 and 4 of five are reliable.
     assert next(text for text in page.texts if re.fullmatch(r"[\d.]+%", text)) == "60%"
-    assert len(page.addresses) == 5
+    assert len(page.addresses) == 7
     pictures = [a.removeprefix("data:image/svg+xml;base64,") for a in page.addresses]
     drawings = [ElementTree.fromstring(base64.b64decode(p, validate=True)) for p in pictures]
     assert NAME in drawings[-1].itertext()
