@@ -104,8 +104,11 @@ def allowed_pool(slack: Callable[[Tensor], Tensor], dim: int) -> Tensor:
         score, normals(_FIRST_LEVEL, dim, seed=0), reached, 2 * _POOL, seed=0
     )
     pool = torch.special.ndtr(strata.particles[strata.values[:, 0] >= 0])
-    if not len(pool):
-        raise ValueError("No design within the bounds was found that satisfies `constraints`.")
+    if len(pool) < _POOL:
+        raise ValueError(
+            "No region within the bounds was found that satisfies `constraints`. "
+            "For an equality, remove a design variable and compute it in the simulator."
+        )
     return pool[: 4 * _POOL]
 
 

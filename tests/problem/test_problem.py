@@ -123,6 +123,10 @@ def test_a_problem_survives_pickling():
         ({"relative_scatter": {"x": 0.01}}, "'x' needs"),
         ({key: {"x": stats.norm()} for key in ["scatter", "relative_scatter"]}, "both"),
         ({"constraints": [lambda x: x - 0.6, lambda x: 0.4 - x]}, "`constraints`"),
+        (
+            {"design": {"x": (1, 2), "y": (1, 2)}, "constraints": [lambda x, y: -abs(x - y)]},
+            "For an equality",
+        ),
         ({"constraints": lambda x: x}, "`constraints` must be a list"),
         ({"constraints": ["x >= 0.5"]}, r"`constraints\[0\]` must be a function"),
         ({"constraints": [lambda x, a: x - a]}, r"`constraints\[0\]` must take design"),

@@ -112,6 +112,12 @@ def test_a_tiny_allowed_region_is_found_and_covered():
     assert stats.kstest(radii**5, "uniform").statistic < 0.15
 
 
+def test_one_allowed_combination_is_enough_even_without_a_slope_to_climb():
+    design = {"a": range(40), "b": range(40)}
+    problem = stated(design, constraints=[lambda a, b: 0 if (a, b) == (7, 9) else -1])
+    assert problem.allowed_designs(3).tolist() == [[7, 9]] * 3
+
+
 def test_an_alpha_for_each_output_makes_a_group_of_each():
     problem = stated(alpha={"use": 0.9999, "sag": 0.93})
     assert [group[:2] for group in problem.groups] == [((0,), 0.93), ((1,), 0.9999)]
