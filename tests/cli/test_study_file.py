@@ -201,3 +201,10 @@ def test_a_saved_calibration_gives_an_input_its_predictive_law(toml):
     draws = scenarios(edit(toml, NORMAL, '{ calibration = "loads.json" }'))
     assert draws.mean().item() == pytest.approx(1000, abs=2)
     assert draws.std().item() == pytest.approx(20 * (1 + 1 / 4) ** 0.5, rel=0.05)
+
+
+def test_a_cost_aims_the_study_at_the_cheapest_reliable_design(toml):
+    file = StudyFile(edit(toml, "0.9", "0.9\ncost = '3 * x^2'"))
+    study = file.study().run(lambda x, load: 1000 * x - load, budget=12, progress=False)
+    assert study.cost(x=2) == 12
+    assert study.estimate().minimize(file.cost()).item() == pytest.approx(1.2563, rel=0.02)

@@ -116,8 +116,8 @@ class StudyFile:
         """Opens the study, and makes its file if there is none."""
         from botorch_rbi.study.study import Study
 
-        settings = self._file.study
-        return Study(self.problem(), settings.strategy, storage=self.storage, seed=settings.seed)
+        strategy, seed = self._file.study.strategy, self._file.study.seed
+        return Study(self.problem(), strategy, storage=self.storage, seed=seed, cost=self._cost)
 
     def program(self) -> Program:
         with self._blaming("program"):
