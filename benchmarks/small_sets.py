@@ -77,7 +77,7 @@ def _two_pieces() -> SmallSet:
         near, far = (x - first).square().sum(-1), 1.5 * (x - second).square().sum(-1)
         return 0.1 + near * far / (near + far)
 
-    return SmallSet(_with_scatter(size, 4, 0.1016, 150), [_cube(first, 0.05), _cube(second, 0.05)])
+    return SmallSet(_with_scatter(size, 4, 0.1016, 80), [_cube(first, 0.05), _cube(second, 0.05)])
 
 
 def _sheet() -> SmallSet:
@@ -94,7 +94,7 @@ def _sheet() -> SmallSet:
     def reliability(*x: Tensor) -> Tensor:
         return (0.0196 - height(*x).abs()).clamp(0, 0.0192) / 0.02
 
-    known = KnownProblem(problem, lambda *u: height(*u[:3]) + u[3], 60, reliability)
+    known = KnownProblem(problem, lambda *u: height(*u[:3]) + u[3], 40, reliability)
     return SmallSet(known, [problem.design_box.bounds])
 
 
@@ -104,7 +104,7 @@ def _ten_designs() -> SmallSet:
     def size(x: Tensor) -> Tensor:
         return 1 + x @ slopes + x[..., 0] * x[..., 1] + (x[..., 2] - x[..., 3]).square()
 
-    return SmallSet(_with_scatter(size, 10, 2.6, 120), [_cube(0 * slopes, 1.6 / slopes)])
+    return SmallSet(_with_scatter(size, 10, 2.6, 80), [_cube(0 * slopes, 1.6 / slopes)])
 
 
 def _tiny_piston() -> SmallSet:

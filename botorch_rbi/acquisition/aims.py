@@ -4,6 +4,7 @@ The three share all machinery. They differ in which designs count, and for how m
 """
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import torch
@@ -25,15 +26,21 @@ _FIRST_POINTS = 24576
 _NUM_DESIGNS, _NUM_SCENARIOS = 48, 512
 # The margins of a hopeful and of a sure optimum are moved by so many standard deviations.
 _HOPEFUL, _SURE = -1.5, 1.645
+# An interval narrower than this share of its probability is worth testing elsewhere.
+_NARROW = 0.5
 _ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
 
 
 class Aim(NamedTuple):
-    """The event with its α, the designs that count, and the scenarios for each group of limits."""
+    """The event with its α, the designs that count, and the scenarios for each group of limits.
+
+    `untested` are points at which a surprise would overturn an answer that looks settled.
+    """
 
     event: LatentEvent
     designs: WeightedDesigns
     pools: Sequence[Scenarios]
+    untested: Tensor | None = None
 
 
 def given_designs(
@@ -108,12 +115,24 @@ def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Aim:
     which side of some value the failure probability lies, and together they ask for its value.
     """
     own = own_scenarios(event, design, _ONE_DESIGN, child_seed(seed, 0))
-    failure = law_on(event, own, _ONE_DESIGN.in_doubt, child_seed(seed, 0)).draws.median()
+    law = law_on(event, own, _ONE_DESIGN.in_doubt, child_seed(seed, 0))
+    failure = float(law.draws.median().clamp(LEAST_TAIL, 1 - LEAST_TAIL))
     pool = Scenarios(own.scenarios[0], own.weights[0].cpu(), own.exact).arranged(event.device)
     standings = normals(_NUM_DESIGNS // 2, 1, child_seed(seed, 1))[:, 0].to(design)
     weights = (standings.square() / 2).softmax(0)
     designs = WeightedDesigns(design.expand(len(weights), -1), weights, standings)
-    return Aim(event.allowing(float(failure.clamp(LEAST_TAIL, 1 - LEAST_TAIL))), designs, [pool])
+    settled = float(law.interval(0.95).diff(dim=0)) < _NARROW * failure
+    untested = _safe_shell(event, design, failure, child_seed(seed, 2)) if settled else None
+    return Aim(event.allowing(failure), designs, [pool], untested)
+
+
+def _safe_shell(event: LatentEvent, design: Tensor, failure: float, seed: int) -> Tensor | None:
+    """Points that look safe, so far out that failures from there on would add a tenth."""
+    rays = normals(256, event.problem.law.dim, seed)
+    z = -NormalDist().inv_cdf(failure / 10) * rays / rays.norm(dim=-1, keepdim=True)
+    points = event.problem.points(design, event.problem.scenarios(z).to(design))
+    safe = event.mean_margins(points) > 0
+    return points[safe] if safe.any() else None
 
 
 def _population(

@@ -7,6 +7,7 @@ from scipy.special import roots_hermitenorm
 from torch import Tensor
 from torch.nn.functional import pad
 
+from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.acquisition.grid import Grid
@@ -17,7 +18,7 @@ from botorch_rbi.acquisition.monte_carlo import (
     sample_paths,
 )
 from botorch_rbi.acquisition.uncertainty import Form
-from botorch_rbi.posterior.outputs import Sites, cholesky
+from botorch_rbi.posterior.outputs import Sites
 from botorch_rbi.posterior.paths import path_factor, shared_errors
 
 

@@ -90,6 +90,7 @@ class qReliabilitySUR(Criterion):
         aim = self._aim(cost, design, design_points, scenarios)
         grid_of = partial(self._choose_grid, scenarios_given=scenarios is not None)
         self.scale, self._all_volumes = aim.designs.scale, aim.designs.weights
+        self.untested_points = aim.untested
         self._grid = grid = grid_of(aim)
         if len(aim.event.members) > 1:
             updates = reliability_updates(
@@ -190,4 +191,4 @@ class qReliabilitySUR(Criterion):
                 "Too many `design_points`, `scenarios` or `num_paths` to hold in memory."
             )
         negligible = min(1e-3, 0.1 / self.num_paths) if aim.pools[0].exact else 1e-5
-        return Grid(*aim, most, negligible, child_seed(self.seed, 2))
+        return Grid(aim.event, aim.designs, aim.pools, most, negligible, child_seed(self.seed, 2))

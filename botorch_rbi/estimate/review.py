@@ -30,7 +30,8 @@ class FailureProbability(float):
     @classmethod
     def of(cls, draws: Tensor, confidence: float) -> Self:
         levels = draws.new_tensor([1 - confidence, 1, 1 + confidence]) / 2
-        low, median, high = draws.quantile(levels).tolist()
+        # No scenario lies so far out, so what is left there is rounding.
+        low, median, high = draws.where(draws > 1e-15, 0.0).quantile(levels).tolist()
         probability = cls(median)
         probability.interval = low, high
         return probability

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi._utils.search import best_apart, local_search
-from botorch_rbi.posterior.climb import deciding_margins
+from botorch_rbi.posterior.climb import deciding_margins, margins_at, quantile_moments
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.joint import joint_classes
 from botorch_rbi.posterior.membership import MOST_SCENARIOS, Membership
@@ -105,14 +105,15 @@ class Survey:
         rows, _, p = self.sample()
         designs = torch.cat([self.population.designs[rows], self.nearest[None]])
         p = torch.cat([p, self.probability(self.nearest[None]).cpu()])
+        least = p.max().maximum(self._chance_of_surprise())
         if not 0 < p.max() < 1:
-            return p.max()
+            return least
         unit = self.event.problem.design_box.to_unit(designs)
         best = best_apart(unit, p.log(), count=128, apart=0.02)
         classes = joint_classes(
             self.event, self.population.pools, designs[best], p[best], self._seed
         )
-        return classes.any(0).double().mean().cpu().maximum(p.max())
+        return classes.any(0).double().mean().cpu().maximum(least)
 
     @cached_property
     def nearest(self) -> Tensor:
@@ -139,6 +140,17 @@ class Survey:
     @cached_property
     def _known(self) -> Tensor:
         return torch.full_like(self.population.weights, math.nan)
+
+    def _chance_of_surprise(self) -> Tensor:
+        """That the nearest design is reliable, if errors have heavy tails.
+
+        An empty set rests on the extreme of the model's predictions, where it errs most.
+        """
+        event, design, pools = self.event, self.nearest[None], self.population.pools
+        mean, sd = quantile_moments(event, margins_at(event, pools, design), pools).cpu()[:, 0]
+        z = (mean / sd).clamp_max(0)
+        # Student's distribution function for two degrees of freedom, below the median.
+        return (1 + z / (2 + z * z).sqrt()) / 2 * (mean < 0) * event.problem.allows(design)[0]
 
     def _counting_error(self, least: float) -> Tensor:
         """The standard error of `volume(least)`, as a share of it."""

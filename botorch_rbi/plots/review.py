@@ -58,6 +58,7 @@ def plot_review(review: Review, ax: Any = None) -> Any:
     )
     right.set_yticks(range(len(shares)), [label(name, 18, 2) for name, _ in shares])
     right.set(xlim=(0, 1.35 * shares[0][1]), ylim=(len(shares) - 0.4, -0.6))
+    right.set_xticks([tick for tick in right.get_xticks() if tick <= min(1, right.get_xlim()[1])])
     right.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     right.set_xlabel("share of the blame, and likeliest failing value")
     return axes

@@ -30,6 +30,14 @@ def deciding_margins(event: LatentEvent, pools: Sequence[Scenarios], designs: Te
     return torch.stack(quantiles).amin(0).to(designs)
 
 
+def margins_at(event: LatentEvent, pools: Sequence[Scenarios], designs: Tensor) -> list[Margins]:
+    """Each group's margins at `n x dx` designs under its pool of scenarios."""
+    return [
+        group.margins(event.problem.points(designs.to(event.device), pool.values))
+        for group, pool in zip(event.groups, pools, strict=True)
+    ]
+
+
 def quantile_moments(
     event: LatentEvent, margins: Sequence[Margins], pools: Sequence[Scenarios]
 ) -> Tensor:
@@ -99,11 +107,7 @@ class Climb:
         if not self._with_sds:
             mean = deciding_margins(event, pools, designs)
             return torch.stack([mean, torch.ones_like(mean)])
-        margins = [
-            group.margins(event.problem.points(designs.to(event.device), pool.values))
-            for group, pool in zip(event.groups, pools, strict=True)
-        ]
-        return quantile_moments(event, margins, pools).cpu()
+        return quantile_moments(event, margins_at(event, pools, designs), pools).cpu()
 
     def _reached(self, particles: Tensor, values: Tensor) -> bool:
         scores = values[:, 0]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.sampling import normals
 from botorch_rbi.posterior.event import LatentEvent
-from botorch_rbi.posterior.outputs import cholesky
 from botorch_rbi.posterior.scenarios import Scenarios, upper_rank
 
 _NUM_DRAWS = 2048

@@ -7,7 +7,8 @@ posterior mean at a site then moves by slopes · z, and its variance falls by |s
 import torch
 from torch import Tensor
 
-from botorch_rbi.posterior.outputs import GaussianOutput, Sites, cholesky
+from botorch_rbi._utils.cholesky import cholesky
+from botorch_rbi.posterior.outputs import GaussianOutput, Sites
 
 
 class Lookahead:

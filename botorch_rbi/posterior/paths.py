@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.sampling import thin
 from botorch_rbi.posterior.event import LatentEvent, Margins
-from botorch_rbi.posterior.outputs import GaussianOutput, Sites, cholesky
+from botorch_rbi.posterior.outputs import GaussianOutput, Sites
 
 
 class OpenScenarios(NamedTuple):

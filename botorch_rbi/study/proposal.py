@@ -29,7 +29,8 @@ def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tenso
 
     An acquisition function may offer `promising_points()` to start from, and `screen(X)`, a quick
     approximation that guides the search; its own values then choose among the finalists. If its
-    `uncertainty` says that the model sees nothing left to learn, the search also explores.
+    `uncertainty` says that the model sees nothing left to learn, every other call explores; so
+    it does among `untested_points`, if there are any.
     """
     box, dx = problem.box, len(problem.design_names)
     success, known = success_of(criterion.model), box.to_unit(taken)
@@ -56,7 +57,9 @@ def propose(criterion: Any, problem: Problem, taken: Tensor, seed: int) -> Tenso
         return torch.cdist(unit, known).amin(-1) * (between_designs + 0.01)
 
     unit = spread(_NUM_SPREAD, 1)
-    if _is_settled(criterion) and len(taken) % 2:
+    untested = getattr(criterion, "untested_points", None)
+    if (untested is not None or _is_settled(criterion)) and len(taken) % 2:
+        unit = unit if untested is None else box.to_unit(untested.to(taken)).clamp(0, 1)
         merits = merit(room, unit)
     else:
         if hasattr(criterion, "promising_points"):

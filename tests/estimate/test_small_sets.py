@@ -8,7 +8,8 @@ from gpytorch.kernels import RBFKernel, ScaleKernel
 from gpytorch.means import Mean
 from scipy import stats
 
-from botorch_rbi import Problem, SetEstimate
+from benchmarks.small_sets import SMALL_SETS
+from botorch_rbi import Problem, SetEstimate, Study
 from botorch_rbi._utils.sampling import uniforms
 
 SAFE, Z = {"f": (0, None)}, stats.norm.ppf(0.95)
@@ -71,7 +72,8 @@ def test_two_separate_pieces_are_both_sampled(well_learned):
 
 def test_an_empty_set_is_reported_with_its_probability_and_the_nearest_design(well_learned):
     estimate = well_learned(cube(3), lambda x, y, z, s: 0.1 * s - 0.2 - (x - 0.3) ** 2 - y + z / 9)
-    assert estimate.volume() == estimate.relative_error() == estimate.probability_of_any() == 0
+    assert estimate.volume() == 0
+    assert estimate.relative_error() == estimate.probability_of_any() < 1e-3
     assert estimate.sample(5).shape == (0, 3)
     assert estimate.minimize(lambda x: x[:, 0]) is None and estimate.largest_box() is None
     assert estimate.nearest().tolist() == pytest.approx([0.3, 0, 1], abs=0.02)
@@ -116,3 +118,9 @@ def test_a_narrow_piece_that_the_data_show_survives_beside_a_broad_one(seed):
         model = SingleTaskGP(X, Cones()(X)[:, None], torch.full((16, 1), 1e-5).double(), **options)
     estimate = SetEstimate(model, cube(4), seed=seed)
     assert float(estimate.volume()) == pytest.approx(math.pi**2 * 0.02**4, rel=0.2)
+
+
+def test_a_set_beyond_the_data_is_not_ruled_out():
+    known = SMALL_SETS["tiny_piston"]().known
+    estimate = Study(known.problem).run(known.simulator, 16, progress=False).estimate()
+    assert estimate.probability_of_any() > 0.005

@@ -7,7 +7,7 @@ from tests.models import stock_gp, unit_problem
 
 def test_an_empty_set_is_not_believed_on_few_results():
     empty = SetEstimate(stock_gp(), unit_problem({"f": (100, None)}))
-    assert (credible_error(empty, 29), credible_error(empty, 30)) == (1, 0)
+    assert (credible_error(empty, 29), credible_error(empty, 30)) == pytest.approx((1, 0), abs=1e-4)
 
 
 def test_a_set_with_a_boundary_reports_its_error_as_a_share_of_the_set():
