@@ -117,6 +117,9 @@ def fit_output(
 
     data, earlier = data_of(slice(None)), from_json(warm_start, d)
     keys = row_keys(data)
+    if earlier and set(earlier.keys).isdisjoint(keys):  # As when the box has changed.
+        earlier = None
+    is_warm = earlier is not None
     if earlier is None and (held_out := min(_HELD_OUT, n // 4, n - d - 2)) > 0:
         # With no earlier fit to put to the test, one is made without the latest rows.
         first = data_of(slice(n - held_out))
@@ -128,7 +131,7 @@ def fit_output(
     if (earlier.keys, earlier.covered) != (keys, covered):
         num_new = max(1, len(set(keys) ^ set(earlier.keys)))
         # A fit to a subset gains nothing from the few rows that were held out.
-        if warm_start or len(earlier.keys) < most_fitted(d):
+        if is_warm or len(earlier.keys) < most_fitted(d):
             memory = _choose(data, memory, num_new, structure)
     record = Record(keys, covered, memory, _forecasts(earlier, data, keys))
 

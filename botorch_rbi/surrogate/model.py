@@ -19,6 +19,7 @@ from botorch_rbi.problem.box import Box
 from botorch_rbi.surrogate.doubt import Forecast
 from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, kernel_inputs
 from botorch_rbi.surrogate.process import Process
+from botorch_rbi.surrogate.success import success_of, with_failures
 from botorch_rbi.surrogate.warp import LatentPosterior, Warp
 
 
@@ -154,14 +155,15 @@ class SurrogateList(ModelListGP):
 
     def condition_on_observations(
         self, X: Tensor | list[Tensor], Y: Tensor, noise: Tensor | None = None, **kwargs: Any
-    ) -> "SurrogateList":
+    ) -> Any:
         """As for a `Surrogate`. `X` holds the points of all outputs, or is a list with each's."""
         points = X if isinstance(X, list) else [X] * self.num_outputs
         if not len(points) == Y.shape[-1] == self.num_outputs:
             raise ValueError(f"`X` and `Y` must be those of {self.num_outputs} outputs.")
         noises = [None] * len(points) if noise is None else noise.split(1, dim=-1)
         parts: Any = zip(self.models, points, Y.split(1, dim=-1), noises, strict=True)
-        return SurrogateList(*(m.condition_on_observations(*new, **kwargs) for m, *new in parts))
+        model = SurrogateList(*(m.condition_on_observations(*new, **kwargs) for m, *new in parts))
+        return with_failures(model, success) if (success := success_of(self)) else model
 
 
 def surrogates_in(model: Model) -> list[Surrogate]:

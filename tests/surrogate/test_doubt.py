@@ -36,3 +36,8 @@ def test_a_forecast_stays_with_its_row_when_another_comes_in_before_it():
     later = fit_surrogate(X, wave(X), unit_problem(), warm_start=warm_start_of(model))
     assert all(later.forecasts[row + 1] == made for row, made in model.forecasts.items())
     assert later.forecasts[0].median == pytest.approx(float(model.predict(X[:1])), abs=1e-4)
+
+
+def test_a_warm_start_from_other_points_still_leaves_forecasts_to_go_by():
+    start = warm_start_of(fit_surrogate(X / 2, wave(X), unit_problem()))
+    assert len(fit_surrogate(X, wave(X), unit_problem(), warm_start=start).forecasts) == 10
