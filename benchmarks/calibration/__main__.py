@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.calibration import coverage, emulation, peer, speed, studies, trust
+from benchmarks.calibration import coverage, emulation, neural, peer, speed, studies, trust
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -38,6 +38,12 @@ def main(arguments: list[str] | None = None) -> None:
     command = commands.add_parser("pyabc", help="calibrate beside pyABC, which must be installed")
     command.add_argument("--limit", type=float, default=300, help="seconds that pyABC may take")
     command.set_defaults(run=lambda a: peer.report(a.limit))
+
+    command = commands.add_parser("sbi", help="calibrate beside sbi, which must be installed")
+    command.add_argument("--problems", nargs="+", choices=list("ABCDEFG"), default=list("BCF"))
+    command.add_argument("--data-sets", type=int, default=5)
+    command.add_argument("--rows", type=int, default=10_000, help="simulations to train on")
+    command.set_defaults(run=lambda a: neural.report(a.problems, a.data_sets, a.rows))
 
     command = commands.add_parser("emulator", help="an emulated run beside the full one")
     command.add_argument("--data-sets", type=int, default=10)

@@ -24,7 +24,7 @@ SIGNIFICANCE = 0.05
 NUM_DATA_SETS, NUM_DISTANCES, MOST_ROWS = 1999, 199, 2**19
 # Each test's p-value is divided by its share of the false alarms. Tests of what was fitted to the
 # observations use far less than their share, which is why the shares add up to more than one.
-SHAPE_SHARE, ROW_SHARE, TREND_SHARE = 0.75, 0.1, 0.2
+SHAPE_SHARE, ROW_SHARE, TREND_SHARE = 0.8, 0.1, 0.2
 
 
 class Fit(NamedTuple):
@@ -115,14 +115,17 @@ class _NormalScores:
 
 
 def _non_normality(scores: Tensor) -> Tensor:
-    """Shapiro and Francia's log(1 − W) for each row of `... x n` scores, which may hold NaN."""
-    counts = (~scores.isnan()).sum(-1, keepdim=True)
-    ordered = scores.float().sort().values.double()
-    ordered = (ordered - ordered.nanmean(-1, keepdim=True)).nan_to_num(0)
-    places = torch.arange(scores.shape[-1]).to(scores)
-    expected = ndtri((places + 5 / 8) / (counts[:1] + 1 / 4)).nan_to_num(0, 0, 0)
-    straightness = torch.cosine_similarity(ordered, expected, dim=-1).square()
-    return (1 - straightness).clamp_min(1e-6).log()
+    """Zhang and Wu's Z_A for each row of `... x n` scores, which may hold NaN.
+
+    It weighs the gaps between the empirical and the normal distribution function most in the tails.
+    """
+    ordered = scores.float().sort().values
+    centred = ordered - ordered.nanmean(-1, keepdim=True)
+    z = centred / centred.square().nanmean(-1, keepdim=True).sqrt().clamp_min(1e-3)
+    below = torch.arange(z.shape[-1]).to(z) + 0.5
+    above = (~z.isnan()).sum(-1, keepdim=True) - below
+    terms = torch.special.log_ndtr(z) / above + torch.special.log_ndtr(-z) / below
+    return -terms.double().nansum(-1)
 
 
 def _extremeness(scores: Tensor) -> Tensor:

@@ -27,15 +27,13 @@ class Mode(NamedTuple):
     finders: int
 
 
-def gather_modes(
-    populations: Iterable[Found | None], needed: Callable[[Mode], float]
-) -> list[Mode]:
+def gather_modes(populations: Iterable[Found | None], needed: Callable[[int], float]) -> list[Mode]:
     """Pool populations until each mode has been found twice, or there are too many.
 
     Args:
         populations: Independent ones, made on demand. None stands for one that stalled; if the
             first one does, there are no modes.
-        needed: The least number of populations, given the main mode.
+        needed: The least number of populations, given how many were started.
     """
     found: list[Found] = []
     for started, population in enumerate(islice(populations, MAX_POPULATIONS), start=1):
@@ -44,7 +42,7 @@ def gather_modes(
             return []
         best = max(float(own.values.mean()) for own in found)
         modes = _pooled([own for own in found if own.values.mean() > best - HOPELESS])
-        if started >= needed(modes[0]) and all(mode.finders > 1 for mode in modes):
+        if started >= needed(started) and all(mode.finders > 1 for mode in modes):
             break
     return modes
 

@@ -17,6 +17,9 @@ from botorch_rbi.calibration.population import prior_population
 from botorch_rbi.calibration.rounding import Rounding
 from botorch_rbi.calibration.run import Run
 
+# The longer a population's way, the likelier it loses a mode. For so many sweeps there is one more.
+SWEEPS_PER_POPULATION = 7
+
 Rough = Callable[[Tensor], Tensor]
 
 
@@ -45,11 +48,13 @@ class Search:
 
     def modes(self, least: int = MIN_POPULATIONS) -> list[Mode]:
         """The modes that `least` populations or more find. Empty if the first one stalls."""
-        rough = self._rough()
-        return gather_modes(
-            (self._explore(rough) for _ in itertools.count()),
-            lambda mode: max(least, _populations_needed(mode)),
-        )
+
+        def needed(started: int) -> float:
+            sweeps = (self.run.num_parameter_sets - before) / (started * (self.size // 2))
+            return max(least, sweeps / SWEEPS_PER_POPULATION)
+
+        rough, before = self._rough(), self.run.num_parameter_sets
+        return gather_modes((self._explore(rough) for _ in itertools.count()), needed)
 
     def _explore(self, rough: Rough) -> Found | None:
         def likelihood(scores: Tensor) -> Tensor:
@@ -91,10 +96,3 @@ class Search:
             return torch.stack(terms).mean(0) / 2
 
         return rough
-
-
-def _populations_needed(mode: Mode) -> float:
-    """The further a population has to shrink, the likelier it is to lose a mode on the way."""
-    dim = mode.scores.shape[-1]
-    nats = -torch.linalg.eigvalsh(mode.scores.T.cov().view(dim, dim)).clamp_min(1e-30).log() / 2
-    return 2 * float(nats[nats > 1].mean().nan_to_num(0)) - 4
