@@ -1,9 +1,9 @@
 """Results that are no values of the response, such as a solver's -1e30 for "did not converge".
 
-A result is suspect if it lies several times farther from the limits than the rest. It is wild if
-the evidence prefers a process for the rest, and chance for it, to one process for all. A response
-that spans decades keeps its extremes, since a warp explains them. Every fit judges anew, so a real
-peak returns once its flanks have been seen.
+A result is suspect if it lies many times farther from the limits than the rest. It is wild if the
+evidence prefers a process for the rest, and chance for it, to one process for all. A response that
+spans decades keeps its extremes, since a warp explains them. Every fit judges anew, so a real peak
+returns once its flanks have been seen.
 """
 
 import math
@@ -19,6 +19,9 @@ from botorch_rbi.surrogate.search import search
 
 # A priori one result in 3,000 is wild, with either sign and any size over thirty decades.
 _LOG_PRIOR = math.log(1 / 3000 / (2 * 30 * math.log(10)))
+# A pole can throw a real result this far. A narrower gap counts only before a round number, as a
+# solver's codes are.
+_WIDE_GAP, _ROUND_DIGITS = 25.0, 5
 # Across a gap of this ratio, no process in double precision could resolve the rest.
 _HOPELESS = 1e12
 _MOST_GAPS, _MOST_SUSPECTS, _MOST_OTHERS = 3, 40, 80
@@ -41,7 +44,11 @@ def _wild(unit: Tensor, y: Tensor, limits: Tensor) -> Tensor:
     distance = (y[:, None] - limits).abs().amin(-1)
     found = gaps(distance.tolist(), fewest=unit.shape[1] + 2)
     bound = min((inner for inner, outer in found if outer > _HOPELESS * inner), default=math.inf)
-    edges = [inner for inner, _ in found if inner < bound][-_MOST_GAPS:]
+    edges = [
+        inner
+        for inner, outer in found
+        if inner < bound and (outer > _WIDE_GAP * inner or _is_round(y[distance == outer][0]))
+    ][-_MOST_GAPS:]
     if not edges:
         return distance > bound
     suspects = ((distance > edges[0]) & (distance <= bound)).nonzero()[:, 0]
@@ -58,6 +65,10 @@ def _wild(unit: Tensor, y: Tensor, limits: Tensor) -> Tensor:
         return _log_evidence(kept, tuple(limits.tolist())) + chance
 
     return distance > max([bound, *edges], key=log_evidence)
+
+
+def _is_round(value: Tensor) -> bool:
+    return float(f"{value:.{_ROUND_DIGITS}g}") == float(value)
 
 
 @lru_cache(maxsize=128)

@@ -42,6 +42,13 @@ def test_real_extremes_are_kept(name, count):
         assert not wild_results(points, known.evaluate(points), known.problem).any()
 
 
+def test_a_result_near_a_pole_is_kept_and_garbage_far_beyond_it_is_not():
+    Y = wave(X)
+    for value, wild in (-21.390417, False), (-2139.0417, True):
+        Y[-1] = value
+        assert wild_results(X, Y, unit_problem()).any() == wild
+
+
 @given(st.lists(st.floats(0, 1e300), max_size=30), st.integers(2, 6))
 def test_a_gap_is_empty_and_has_enough_results_inside(distances, fewest):
     for inner, outer in gaps(distances, fewest):
