@@ -9,16 +9,25 @@ watch: [README.md, CHANGELOG.md, botorch_rbi, tutorials]
 
 nav:
   - Start: index.md
-  - Inversion:
+  - Questions:
       - inversion.md
+      - cheapest.md
+      - probability.md
+      - calibration.md
+  - Running:
+      - problem.md
       - studies.md
       - storage.md
       - command-line.md
+      - study-file.md
+      - tables.md
       - ax.md
+  - Methods and results:
       - method.md
+      - surrogate.md
+      - calibration-distances.md
       - benchmarks.md
-  - Calibration:
-      - calibration.md
+      - outside-benchmark.md
       - calibration-benchmarks.md
   - Tutorials: []  # The hooks list the notebooks here.
   - Reference:

@@ -2,10 +2,15 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 from scipy import optimize
+
+
+class _Exhausted(Exception):
+    """Line searches have used up the evaluations, as they do where no point meets the limits."""
 
 
 def minimise(
@@ -32,7 +37,14 @@ def minimise(
         "fun": lambda x: cached(x.tobytes())[0] / units - 2e-6,
         "jac": lambda x: cached(x.tobytes())[1] / units[:, None],
     }
-    with warnings.catch_warnings():
+    path = [start]
+
+    def note(x: np.ndarray) -> None:
+        path.append(x.copy())
+        if cached.cache_info().misses > 2 * steps:
+            raise _Exhausted
+
+    with warnings.catch_warnings(), suppress(_Exhausted):
         warnings.filterwarnings("ignore", "Values in x were outside bounds")
         found = optimize.minimize(
             lambda x: objective(x.clip(low, high)),
@@ -41,6 +53,8 @@ def minimise(
             jac=True,
             bounds=bounds,
             constraints=constraint,
+            callback=note,
             options={"maxiter": steps, "ftol": 1e-6},
         )
-    return found.x.clip(low, high) if np.isfinite(found.x).all() else start
+        path.append(found.x)
+    return path[-1].clip(low, high) if np.isfinite(path[-1]).all() else start

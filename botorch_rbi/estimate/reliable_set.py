@@ -124,6 +124,8 @@ class SetEstimate:
         least, survey = check_share(confidence, "confidence"), self.survey
         seed = child_seed(self._seed, _SEARCH)
         descent = Descent(self.event, survey.other_pools(seed), Cost(cost, self.problem))
+        if least >= 0.5 and survey.looks_empty():
+            return None
         starts = starting_points(descent, survey.population, count=6)
         # The search lands where the surrogate is most hopeful, in any of dx + 1 directions.
         strict = max(least, min(1 - (1 - least) / (1 + starts.shape[1]), 0.995))

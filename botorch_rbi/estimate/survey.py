@@ -101,6 +101,12 @@ class Survey:
         volume = self.volume()
         return self.expected_error() / volume if volume else self.probability_of_any()
 
+    def looks_empty(self) -> bool:
+        """Whether not even the nearest design is probably reliable."""
+        return bool(
+            self.population.margins.max() < 0 and self.probability(self.nearest[None]) < 0.5
+        )
+
     def probability_of_any(self) -> Tensor:
         rows, _, p = self.sample()
         designs = torch.cat([self.population.designs[rows], self.nearest[None]])
