@@ -1,4 +1,4 @@
-"""`calibrate`: approximate Bayesian computation with nothing to tune."""
+"""`calibrate`: from measurements to a posterior, with nothing to tune."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
@@ -58,7 +58,7 @@ def calibrate(
         noise: The standard deviation of the measurement error, for all outputs or for each.
         num_simulations: The rows per parameter set at each different condition, besides some for
             the tails. By default there are at least 1,024 and `4 n` in all, and 64 at each.
-        num_particles: The size of the population. The default is 300, or `50 p` if more.
+        num_particles: The particles of two populations. The default is 300, or `50 p` if more.
         max_calls: The most rows to simulate. A run that it stops warns, and is not `converged`.
         seed: The source of all randomness.
         progress: Whether to show the solves made and projected, and the time.
@@ -98,16 +98,16 @@ def calibrate(
 
 def _sample(search: Search) -> Posterior:
     def replicates() -> Iterator[Replicate]:
-        run.expect(len(modes) * FINAL_SWEEPS * size * count * len(run.data.distinct))
+        run.expect(len(modes) * FINAL_SWEEPS * size * count * groups)
         likelihood, starts = best_likelihood(run, modes[0].scores, count), modes
         while True:
             yield Replicate(run, likelihood, starts, count, size // 2)
 
     run, count, size = search.run, search.run.num_simulations, search.size
-    rows = SEARCH_SWEEPS * search.draws.weights.numel() + FINAL_SWEEPS * count * len(
-        run.data.distinct
+    groups = len(run.data.distinct)
+    run.expect(
+        size * (SEARCH_SWEEPS * search.draws.weights.numel() + FINAL_SWEEPS * count * groups)
     )
-    run.expect(size * rows)
     try:
         if not (modes := search.modes()):
             return Posterior.of(run, search.scores, search.failure)
@@ -135,10 +135,8 @@ def _sample(search: Search) -> Posterior:
 def _collected(pair: list[Replicate]) -> tuple[Tensor, str | None]:
     """The samples of two replicates, and why they are not those of the posterior."""
     first, second = (replicate.collect() for replicate in pair)
-    doubt = (
-        pair[0].failure or pair[1].failure or disagreement(first, second, pair[0].run.priors.names)
-    )
-    return torch.cat([first, second]), doubt
+    stalled, names = pair[0].failure or pair[1].failure, pair[0].run.priors.names
+    return torch.cat([first, second]), stalled or disagreement(first, second, names)
 
 
 def _lone_mode(modes: list[Mode], pair: list[Replicate]) -> str | None:

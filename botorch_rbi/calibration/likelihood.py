@@ -76,7 +76,7 @@ def plain_likelihood(
 
 
 def best_likelihood(run: Run, scores: Tensor, count: int) -> RowLikelihood:
-    """The likelihood that tells the best of these ranked parameter sets apart best.
+    """The likelihood that best tells these parameter sets apart.
 
     Args:
         run: The model.

@@ -36,7 +36,8 @@ class Search:
         self.scores = run.prior_scores(size)
         self.failure: str | None = None
         complete = run.observed[~run.observed.isnan().any(-1)]
-        self._comparable = len(run.data.distinct) == 1 and 2 * len(complete) > len(run.observed) + 2
+        mostly_complete = len(complete) >= max(3, len(run.observed) / 2)
+        self._comparable = len(run.data.distinct) == 1 and mostly_complete
         self._complete = complete
         # It need not be precise, so it makes do with a part of the rows.
         self.draws: Draws
