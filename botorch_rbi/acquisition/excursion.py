@@ -60,7 +60,7 @@ class qExcursionSUR(Criterion):
         elif design_points is None:
             population = DesignPopulation(self._event, samplers, _NUM_DESIGNS, child_seed(seed, 2))
             designs, volumes = population.designs.to(self._event.device), population.weights
-            self.scale = float(volumes @ (population.margins >= 0).double())
+            self.scale = float(volumes @ (population.margins >= 0).double()) or 1.0
         else:
             designs = self._given_designs(design_points)
             volumes = problem.allows(designs).double() / len(designs)

@@ -47,7 +47,12 @@ class Grid:
     ) -> None:
         self.outputs, groups = event.outputs, event.groups
         points = [event.problem.points(designs.values, pool.values) for pool in pools]
-        margins = [group.margins(at) for group, at in zip(groups, points, strict=True)]
+        # Copies of one design need the model only once.
+        distinct = 1 if (designs.values == designs.values[:1]).all() else len(designs.values)
+        margins = [
+            Margins(*(part.expand(-1, len(at), -1) for part in group.margins(at[:distinct])))
+            for group, at in zip(groups, points, strict=True)
+        ]
         if designs.standings is not None:
             mean, sd = quantile_moments(event, margins, pools)
             shift = designs.standings * sd - mean

@@ -27,8 +27,11 @@ class Aim(NamedTuple):
     def at(cls, design: Any, problem: Problem) -> "Aim":
         """That of verifying a design, which the simulator must be allowed to run."""
         checked = one_design(design, problem)
-        snapped = problem.design_box.from_unit(problem.design_box.to_unit(checked))
-        if not torch.allclose(checked, snapped, rtol=1e-9, atol=0) or not problem.allows(checked):
+        box = problem.design_box
+        unit = box.to_unit(checked)
+        if not torch.allclose(unit, box.to_unit(box.from_unit(unit))) or not problem.allows(
+            checked
+        ):
             raise ValueError(
                 f"`design` {problem.named_design(checked[0])} must lie within the bounds, on the "
                 "listed values, and where the constraints allow."

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from scipy import optimize, stats
 
 from botorch_rbi import Problem
+from botorch_rbi.calibration import Posterior
 
 SAFE = {"g": (0, None)}
 LOADS = {"R": stats.norm(250, 20), "G": stats.norm(200, 20), "Q": stats.norm(150, 40)}
@@ -109,3 +112,16 @@ def test_a_missing_or_needless_design_is_named(bar, well_learned):
             call()
     with pytest.raises(ValueError, match="review"):
         fixed.volume()
+
+
+def test_few_specimens_show_as_a_range_of_failure_probabilities(well_learned):
+    posterior = Posterior.load(Path(__file__).parents[1] / "fixtures" / "calibration_1.json")
+    problem = Problem({}, {("load",): posterior}, SAFE)
+    review = well_learned(problem, lambda load: 15 - load).review(confidence=0.8)
+    mean, sd = posterior.samples.T.numpy()
+    known = stats.norm.sf(15, mean, sd)
+    assert review.failure_probability == pytest.approx(known.mean(), rel=0.1)
+    np.testing.assert_allclose(
+        np.log10(review.from_specimens), np.log10(np.quantile(known, [0.1, 0.9])), atol=0.3
+    )
+    assert "With more specimens" in str(review)
