@@ -1,4 +1,4 @@
-"""Reliable sets that fill a millionth of their box or less: `python -m benchmarks.small_sets`.
+"""Reliable sets that fill a tiny part of their box: `python -m benchmarks.small_sets`.
 
 `tiny_piston` is that of arXiv:2506.13211. In each problem the reliability has a closed form or
 depends on one corner of the scenarios, so that the true set is known.
@@ -24,22 +24,33 @@ _Z = float(stats.norm.ppf(0.95))
 
 
 class SmallSet(NamedTuple):
-    """A problem, and `2 x dx` boxes that do not overlap and together hold its set."""
+    """A problem, and a region that holds its set.
+
+    `around` maps a count to designs spread evenly over that region, and its share of the box.
+    """
 
     known: KnownProblem
-    around: list[Tensor]
+    around: Callable[[int], tuple[Tensor, float]]
 
     def contains(self, designs: Tensor) -> Tensor:
         return self.known.reliability(designs) >= self.known.problem.alpha
 
     def truth(self, count: int) -> tuple[Tensor, float]:
-        """Those of `count` designs in each box that are reliable, and the set's volume."""
-        box = self.known.problem.design_box
-        unit = uniforms(count, len(box), seed=1)
-        designs = torch.cat([low.lerp(high, unit) for low, high in self.around])
-        sizes = torch.stack([box.to_unit(ends).diff(dim=0).prod() for ends in self.around])
+        """The reliable ones of about `count` designs, and the set's volume."""
+        designs, volume = self.around(count)
         inside = self.contains(designs)
-        return designs[inside], float(inside.view(len(sizes), -1).double().mean(-1) @ sizes)
+        return designs[inside], volume * float(inside.double().mean())
+
+
+def _in_boxes(known: KnownProblem, boxes: list[Tensor]) -> SmallSet:
+    """The `2 x dx` boxes are equally large, and do not overlap."""
+
+    def around(count: int) -> tuple[Tensor, float]:
+        unit, box = uniforms(count, boxes[0].shape[1], seed=1), known.problem.design_box
+        volume = len(boxes) * float(box.to_unit(boxes[0]).diff(dim=0).prod())
+        return torch.cat([low.lerp(high, unit) for low, high in boxes]), volume
+
+    return SmallSet(known, around)
 
 
 def _with_scatter(
@@ -67,7 +78,7 @@ def _bowl() -> SmallSet:
         return (8 * (stretch * (x - centre)).square().sum(-1)).log1p()
 
     known = _with_scatter(size, 6, math.log1p(8 * 0.0923**2), 150)
-    return SmallSet(known, [_cube(centre, 0.0923 / stretch)])
+    return _in_boxes(known, [_cube(centre, 0.0923 / stretch)])
 
 
 def _two_pieces() -> SmallSet:
@@ -77,7 +88,7 @@ def _two_pieces() -> SmallSet:
         near, far = (x - first).square().sum(-1), 1.5 * (x - second).square().sum(-1)
         return 0.1 + near * far / (near + far)
 
-    return SmallSet(_with_scatter(size, 4, 0.1016, 80), [_cube(first, 0.05), _cube(second, 0.05)])
+    return _in_boxes(_with_scatter(size, 4, 0.1016, 80), [_cube(first, 0.05), _cube(second, 0.05)])
 
 
 def _sheet() -> SmallSet:
@@ -95,7 +106,7 @@ def _sheet() -> SmallSet:
         return (0.0196 - height(*x).abs()).clamp(0, 0.0192) / 0.02
 
     known = KnownProblem(problem, lambda *u: height(*u[:3]) + u[3], 40, reliability)
-    return SmallSet(known, [problem.design_box.bounds])
+    return _in_boxes(known, [problem.design_box.bounds])
 
 
 def _ten_designs() -> SmallSet:
@@ -104,7 +115,14 @@ def _ten_designs() -> SmallSet:
     def size(x: Tensor) -> Tensor:
         return 1 + x @ slopes + x[..., 0] * x[..., 1] + (x[..., 2] - x[..., 3]).square()
 
-    return SmallSet(_with_scatter(size, 10, 2.6, 80), [_cube(0 * slopes, 1.6 / slopes)])
+    def simplex(count: int) -> tuple[Tensor, float]:
+        gaps = -uniforms(count, 11, seed=1).log()
+        designs = 1.6 * gaps[:, 1:] / gaps.sum(-1, keepdim=True) / slopes
+        in_box = (designs <= 1).all(-1)
+        volume = (1.6 / slopes).prod() / math.factorial(10) * in_box.double().mean()
+        return designs[in_box], float(volume)
+
+    return SmallSet(_with_scatter(size, 10, 2.6, 80), simplex)
 
 
 def _tiny_piston() -> SmallSet:
@@ -117,7 +135,7 @@ def _tiny_piston() -> SmallSet:
         0.95,
     )
     around = torch.tensor([[56, 0.005, 0.0096, 340], [60, 0.00515, 0.01, 360]], dtype=torch.double)
-    return SmallSet(KnownProblem(problem, piston.formula, 60), [around])
+    return _in_boxes(KnownProblem(problem, piston.formula, 60), [around])
 
 
 SMALL_SETS = {
@@ -153,7 +171,7 @@ def main() -> None:
     for name in arguments.problems:
         case, rows = SMALL_SETS[name](), []
         known = case.known
-        inside, volume = case.truth(2**21 if known.exact_reliability else 2**12)
+        inside, volume = case.truth(2**20 if known.exact_reliability else 2**12)
         inside = inside[:: max(1, len(inside) // 500) | 1]
         for seed in range(1, arguments.runs + 1):
             study = Study(known.problem, seed=seed)
