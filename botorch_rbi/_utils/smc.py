@@ -88,13 +88,6 @@ class Population:
             self.failure = "the particles no longer move, and most are copies of a few"
         return torch.cat(history)
 
-    def best_first(self, likelihood: Likelihood) -> Tensor:
-        """The distinct particles by likelihood, with their mean, which is often better than any."""
-        mean = self.scores.mean(0, keepdim=True)
-        values = torch.cat([self.values, likelihood(mean)]).sum(-1).nan_to_num(-torch.inf)
-        ranked = torch.cat([self.scores, mean])[values.argsort(descending=True)]
-        return ranked.unique_consecutive(dim=0)
-
     def move(self, likelihood: Likelihood, memory: float, beta: float = 1.0) -> None:
         start = _centred_ranks(self.scores)
         for sweep in range(MAX_SWEEPS):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Data:
     unknown: Tensor
     low: float
     high: float
+    limits: Sequence[float] = ()
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
 
     @classmethod
@@ -44,7 +46,7 @@ class Data:
         covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
         low, high = min(covered), max(covered)
         high = high if high > low else low + (abs(low) or 1.0)
-        return cls(unit, y, noise.nan_to_num(0.0), noise.isnan(), low, high)
+        return cls(unit, y, noise.nan_to_num(0.0), noise.isnan(), low, high, limits)
 
     @property
     def is_whole(self) -> bool:
@@ -55,7 +57,7 @@ class Data:
         """Some of the rows, with the same range."""
         columns = self.unit, self.y, self.known_noise, self.unknown
         unit, y, known_noise, unknown = (column[rows] for column in columns)
-        return Data(unit, y, known_noise, unknown, self.low, self.high)
+        return Data(unit, y, known_noise, unknown, self.low, self.high, self.limits)
 
     def copies(self) -> Tensor:
         """Whether each row is an earlier one over again, which says nothing about jitter."""
@@ -70,6 +72,20 @@ class Data:
         # Unlike a fixed stride, the golden ratio falls in step with no grid or Sobol sequence.
         lots = rows.double() * (math.sqrt(5) - 1) / 2 % 1
         return replace(self, rows=rows[lots.topk(most).indices])
+
+    @cached_property
+    def least_gaps(self) -> dict[str, float]:
+        """For each warp, how near its centre may come to the data; infinite if it is ruled out.
+
+        Stretching a plateau of equal values would raise the likelihood without bound. So beside
+        one, the scale gets no finer than it takes to tell the plateau from the nearest limit.
+        """
+        gaps = {"none": 0.0}
+        for kind, extreme in ("floor", self.y.min()), ("ceiling", self.y.max()):
+            is_plateau = len(self.unit[self.y == extreme].unique(dim=0)) >= 3
+            to_limit = min((abs(limit - float(extreme)) for limit in self.limits), default=math.inf)
+            gaps[kind] = (to_limit / 2 or math.inf) if is_plateau else 0.0
+        return gaps
 
     def warp(self, kind: str, gap: float) -> Warp:
         """The warp that standardises these outputs, with any centre `gap` beyond their range."""
@@ -87,9 +103,11 @@ def outputs(structure: Structure, data: Data, parameters: Parameters) -> tuple[W
     """The warp, and each observation's noise variance in physical units."""
     fitted = float(parameters["noise"].exp() * data.y.var(correction=0)) if structure.noisy else 0.0
     gap = float(parameters[structure.warp].exp()) if structure.warp != "none" else 0.0
+    least = data.least_gaps[structure.warp]
+    least = least if least < math.inf else 0.0
     # Noise is warped to first order, which holds only where the warp is nearly straight across it.
     # Nearer to the centre, any result would seem well predicted.
-    warp = data.warp(structure.warp, gap * (data.high - data.low) + 3 * math.sqrt(fitted))
+    warp = data.warp(structure.warp, gap * (data.high - data.low) + least + 3 * math.sqrt(fitted))
     return warp, data.known_noise + data.unknown * fitted
 
 

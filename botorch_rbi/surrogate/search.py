@@ -1,6 +1,7 @@
 """The choice of a surrogate's structure, by a local search on the evidence."""
 
 import math
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -117,8 +118,4 @@ def _allowed(structure: Structure, data: Data) -> bool:
         return False
     if structure.main_effects and data.unit.shape[1] == 1:
         return False
-    if structure.warp == "none":
-        return True
-    # Stretching a plateau of equal values would raise the likelihood without bound.
-    extreme = data.y.min() if structure.warp == "floor" else data.y.max()
-    return len(data.unit[data.y == extreme].unique(dim=0)) < 3
+    return data.least_gaps[structure.warp] < math.inf

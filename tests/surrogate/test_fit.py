@@ -182,3 +182,15 @@ def test_a_warm_start_is_json_and_restores_the_model_or_continues_from_it():
 def test_a_bad_argument_is_named(change, named):
     with pytest.raises(ValueError, match=named):
         fit_surrogate(**{"X": X, "Y": wave(X), "problem": unit_problem()} | change)
+
+
+def test_a_plateau_may_be_warped_but_no_finer_than_the_limit_needs():
+    problem = Problem({"x": (0, 1)}, {"s": stats.uniform()}, {"f": (None, 1.0)}, 0.9)
+    X, fresh = uniforms(60, 2, seed=0), uniforms(256, 2, seed=1)
+
+    def peak(X):
+        return (5 * (X.sum(-1) - 0.9)).clamp_min(0).square().expm1()
+
+    model, near = fit_surrogate(X, peak(X), problem), peak(fresh) < 3
+    assert float(model.outcome_transform.constants[0]) <= -0.5
+    assert (model.predict(fresh[near]).flatten() - peak(fresh[near])).abs().mean() < 0.1
