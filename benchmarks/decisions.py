@@ -11,7 +11,7 @@ import torch
 from botorch_rbi import Study
 from botorch_rbi.benchmarks.problems import PROBLEMS
 
-_TOLERANCES = {"branin": 0.01, "cantilever": 0.01, "piston": 0.01}
+_TOLERANCES = dict.fromkeys(["branin", "cantilever", "piston"], 0.05)
 
 
 def cheapest(runs: int) -> str:
@@ -41,7 +41,7 @@ def stopping(name: str, runs: int) -> str:
         study = Study(known.problem, seed=seed)
         study.run(known.simulator, 200, tolerance=tolerance, progress=False)
         calls.append(len(study.X))
-        errors.append(known.error(study.estimate()))
+        errors.append(known.error(study.estimate()) / float(known.truth.double().mean()))
     return (
         f"{name}, tolerance {tolerance:.0%}: stops after {np.median(calls):.0f} calls (median); "
         f"error under twice the tolerance in {sum(e < 2 * tolerance for e in errors)} of {runs} "

@@ -1,11 +1,12 @@
 """CPU time and memory at two sizes: `python -m benchmarks.scaling`. Needs Linux."""
 
 import argparse
-import resource
+import ctypes
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -31,9 +32,12 @@ def cost(job: Callable[[], Any]) -> tuple[float, float]:
     """
 
     def measure() -> None:
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # Memory that the parent freed but kept would serve the job unseen.
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+        before = _peak_kilobytes()
         seconds, result = timed(job)
-        added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+        added = _peak_kilobytes() - before
         sender.send(result if isinstance(result, commands.Usage) else (seconds, added / 1e3))
 
     context = get_context("fork")
@@ -43,6 +47,10 @@ def cost(job: Callable[[], Any]) -> tuple[float, float]:
     sender.close()
     process.join()
     return receiver.recv()
+
+
+def _peak_kilobytes() -> int:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def main() -> None:

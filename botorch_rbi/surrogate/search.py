@@ -1,7 +1,6 @@
 """The choice of a surrogate's structure, by a local search on the evidence."""
 
 import math
-import math
 from collections.abc import Iterator
 from typing import Any
 
