@@ -39,6 +39,10 @@ def _score_all(work: yardstick.Workload, **options: Any) -> torch.Tensor:
 
 def criterion(unit: float) -> None:
     """Build the criterion and score all candidates, beside the plain pass of the same size."""
+    pure = partial(_score_all, yardstick.workload(), num_fantasies=10, screening=False)
+    _report(
+        "criterion, without screening", float(np.median([timed(pure)[0] for _ in range(5)])), unit
+    )
     for size in [
         {},
         {"n": 30},
