@@ -16,7 +16,7 @@ from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.failure import Effort, law_on, own_scenarios
 from botorch_rbi.posterior.optima import SHORT, local_optima, merits, starting_points
-from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
+from botorch_rbi.posterior.population import DesignPopulation, adapt_all, scenario_samplers
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler
 from botorch_rbi.problem.cost import Cost
 from botorch_rbi.problem.requirement import LEAST_TAIL
@@ -52,12 +52,10 @@ def given_designs(
 ) -> Aim:
     """Designs count equally or, with a cost, by what they save against the cheapest sure one."""
     samplers = scenario_samplers(event, child_seed(seed, 0))
-    for sampler in [] if pools else samplers:
-        sampler.adapt(designs[:256])
-    pools, weights = (
-        pools or _pools(samplers),
-        event.problem.allows(designs).double() / len(designs),
-    )
+    if not pools:
+        adapt_all(samplers, designs[:256])
+        pools = _pools(samplers)
+    weights = event.problem.allows(designs).double() / len(designs)
     if cost is not None:
         descent, unit = Descent(event, pools, cost), event.problem.design_box.to_unit(designs.cpu())
         costs = descent.costs(unit)
@@ -87,8 +85,8 @@ def cheapest_design(
     )
     hopeful = hopeful[merits(descent, hopeful, _HOPEFUL, -0.05) > SHORT][:3]
     if len(hopeful):
-        for sampler in [] if pools else samplers:
-            sampler.adapt(descent.box.from_unit(hopeful))
+        if not pools:
+            adapt_all(samplers, descent.box.from_unit(hopeful))
         descent = Descent(event, pools or _pools(samplers, 256), cost)
         likely = torch.stack([descent.descend(unit, 0.0, steps=15) for unit in hopeful])
         sure = torch.stack([descent.descend(unit, _SURE, steps=10) for unit in likely])

@@ -3,10 +3,9 @@
 A design is reliable when Q, the (1 - α)-quantile of its margins, is not negative. Only designs
 whose Q is within a few standard deviations σ of zero contribute, and late in a study they fill so
 thin a band that the population misses it. So the band is widened from σ to √(σ² + h²), where h is
-how far Q changes between neighbours.
- Each chosen design stands for its neighbour in the true band: it moves
-there by interpolation, its margins are shifted by what that misses, and its weight shrinks by the
-ratio of the widths. While the band is wide, h is negligible and nothing moves.
+how far Q changes between neighbours. Each chosen design stands for its neighbour in the true band:
+it moves there by interpolation, its margins are shifted by what that misses, and its weight shrinks
+by the ratio of the widths. While the band is wide, h is negligible and nothing moves.
 """
 
 from typing import NamedTuple

@@ -12,7 +12,7 @@ from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.mixture import ExcursionUpdate, Mixture
 from botorch_rbi.acquisition.uncertainty import FORMS, indicator_covariance
 from botorch_rbi.posterior.failure import Effort, own_scenarios
-from botorch_rbi.posterior.population import DesignPopulation, scenario_samplers
+from botorch_rbi.posterior.population import DesignPopulation, adapt_all, scenario_samplers
 from botorch_rbi.problem.problem import Problem
 
 _NUM_DESIGNS, _POOL_SIZE, _NUM_POINTS = 1024, 2**14, 512
@@ -64,8 +64,8 @@ class qExcursionSUR(Criterion):
         else:
             designs = self._given_designs(design_points)
             volumes = problem.allows(designs).double() / len(designs)
-            for sampler in samplers if scenarios is None else []:
-                sampler.adapt(designs[:256])
+            if scenarios is None:
+                adapt_all(samplers, designs[:256])
         if scenarios is None and not problem.design_names:
             own = own_scenarios(self._event, designs, Effort(_POOL_SIZE, 0, starts=8), seed)
             values, weights = own.scenarios[0].to(designs), own.weights[0]

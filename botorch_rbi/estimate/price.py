@@ -11,7 +11,7 @@ from botorch_rbi._utils.sampling import child_seed
 from botorch_rbi.estimate.survey import Survey
 from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.optima import least_cost, local_optima, starting_points
-from botorch_rbi.posterior.population import scenario_samplers
+from botorch_rbi.posterior.population import adapt_all, scenario_samplers
 from botorch_rbi.problem.cost import Cost
 
 
@@ -36,8 +36,7 @@ def price(
     for beta in betas:
         stricter = event.stricter(beta - own)
         samplers = scenario_samplers(stricter, child_seed(seed, 1))
-        for sampler in samplers:
-            sampler.adapt(descent.box.from_unit(starts))
+        adapt_all(samplers, descent.box.from_unit(starts))
         descent = Descent(stricter, [s.draw(max(1024, s.fewest)) for s in samplers], cost)
         rows.append([least_cost(descent, starts, k, seed) for k in (-doubt, 0.0, doubt)])
     # A design that is sure is also hopeful, should one search have done worse than another.

@@ -27,6 +27,12 @@ def scenario_samplers(event: LatentEvent, seed: int) -> list[ScenarioSampler]:
     return [ScenarioSampler(group, child_seed(seed, g)) for g, group in enumerate(event.groups)]
 
 
+def adapt_all(samplers: Sequence[ScenarioSampler], designs: Tensor) -> None:
+    """Centres each group's rare scenarios where these designs fail."""
+    for sampler in samplers:
+        sampler.adapt(designs)
+
+
 class DesignPopulation:
     """Allowed designs, with the share of the design box that each stands for.
 
@@ -69,9 +75,8 @@ class DesignPopulation:
                 min(size, 1024), seed, precise
             )
 
-        climb = Climb(
-            event, self.pools, finer, with_sds, torch.eye(2).double()[:, 1:].expand(2, len(box))
-        )
+        whole = torch.stack([torch.zeros(len(box)), torch.ones(len(box))]).double()
+        climb = Climb(event, self.pools, finer, with_sds, whole)
         found = climb.run(size, seed, precise)
         if found.levels.any():
             found = self._with_lost_pieces(found, climb.offset, climbed)
@@ -81,11 +86,8 @@ class DesignPopulation:
         # The first level keeps its Sobol order. In the others, copies of one design must part.
         lots = uniforms(len(kept), 1, child_seed(seed, 2))[:, 0] * found.levels[kept].sign()
         kept = kept[(found.levels[kept] + lots).argsort(stable=True)]
-        self.uniform, self.levels, self.error = (
-            found.particles[kept],
-            found.levels[kept],
-            found.error,
-        )
+        self.uniform, self.levels = found.particles[kept], found.levels[kept]
+        self.error = found.error
         self.designs, self.weights = box.from_uniform(self.uniform), (found.weights * allowed)[kept]
         self.margins, self.sds = found.values[kept].T
         if self.levels.any():
@@ -107,8 +109,7 @@ class DesignPopulation:
     def _adapt(self, samplers: Sequence[ScenarioSampler], designs: Tensor) -> None:
         if any(sampler.is_rare for sampler in samplers):
             designs = designs[self._event.problem.allows(designs)]
-            for sampler in samplers:
-                sampler.adapt(designs[:: max(1, len(designs) // _NUM_TO_ADAPT) | 1])
+            adapt_all(samplers, designs[:: max(1, len(designs) // _NUM_TO_ADAPT) | 1])
 
     def _with_lost_pieces(
         self, found: Strata, offset: float, climbed: Callable[[Tensor], Strata]
