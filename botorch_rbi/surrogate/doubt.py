@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from botorch_rbi.surrogate.likelihood import Data
+from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.process import Process
 
 # A forecast counts half after so many more, since the fit that made it has been replaced.

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from botorch_rbi.surrogate.likelihood import Data, Likelihood, Parameters, Structure
+from botorch_rbi.surrogate.data import Data
+from botorch_rbi.surrogate.likelihood import Likelihood, Parameters, Structure
 from botorch_rbi.surrogate.priors import Prior
 
 
@@ -54,9 +55,11 @@ def find_mode(structure: Structure, data: Data, start: Parameters, max_steps: in
         gradient[here.theta == torch.where(gradient < 0, prior.low, prior.high)] = 0
         if step == max_steps or gradient @ torch.linalg.solve(information, gradient) < 0.1:
             break
-        for _ in range(4):
-            move = torch.linalg.solve(information + damping * torch.eye(len(gradient)), gradient)
-            trial = at(here.theta + move / max(1.0, float(move.abs().max()) / 2))
+        # Damping turns the step towards the gradient, also for parameters that the data fix well.
+        stiffness = (1 + 0.003 * information.diagonal()).diag()
+        for retreat in range(4):
+            move = torch.linalg.solve(information + damping * stiffness, gradient)
+            trial = at(here.theta + move / max(1.0, float(move.abs().max()) / 2) / 2**retreat)
             if trial.value > here.value:
                 break
             damping = 8 * damping + 1

@@ -12,10 +12,11 @@ from torch import Tensor
 from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.problem import Problem, check_problem
+from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.doubt import Forecast, forecast, measure_doubt
 from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.failures import FailureRegions
-from botorch_rbi.surrogate.likelihood import Data, Structure
+from botorch_rbi.surrogate.likelihood import Structure
 from botorch_rbi.surrogate.model import Surrogate, SurrogateList, surrogates_in
 from botorch_rbi.surrogate.process import build_process
 from botorch_rbi.surrogate.record import Record, WarmStart, from_json, row_keys, to_json

@@ -1,4 +1,4 @@
-"""The surrogate's covariance: a constant, joint terms in all inputs, and one main effect each."""
+"""The surrogate's covariance: a constant, a linear trend, joint terms, and main effects."""
 
 import math
 
@@ -14,6 +14,7 @@ NUGGET = 1e-11
 
 def correlation(family: str, distance_squared: Tensor) -> Tensor:
     """The correlation at squared distances, which it overwrites."""
+    # exp2 is the quickest exponential, as long as its results stay normal numbers.
     if family == "rbf":
         return distance_squared.mul_(-0.5 / math.log(2)).clamp_min_(-200).exp2_()
     order = 5 if family == "matern52" else 3
@@ -22,40 +23,49 @@ def correlation(family: str, distance_squared: Tensor) -> Tensor:
     return polynomial.mul_((r * (-1 / math.log(2))).clamp_min_(-200).exp2_())
 
 
-def log_slope(family: str, distance_squared: Tensor) -> Tensor:
+def log_slope(family: str, distance_squared: Tensor) -> Tensor | float:
     """The derivative of the log of `correlation` by the squared distance."""
     if family == "rbf":
-        return distance_squared.new_tensor(-0.5).expand_as(distance_squared)
+        return -0.5
     if family == "matern32":
-        return -1.5 / (1 + (3 * distance_squared).sqrt())
-    linear = 1 + (5 * distance_squared).sqrt()
+        return -1.5 / (1 + (3 * distance_squared).clamp_min_(0).sqrt_())
+    linear = 1 + (5 * distance_squared).clamp_min_(0).sqrt_()
     return -5 / 6 * linear / (linear + 5 / 3 * distance_squared)
 
 
-def bent(unit: Tensor, bends: Tensor) -> Tensor:
-    """Centred coordinates whose scale changes by the factor exp(bend) across the unit cube."""
-    bends = torch.where(bends.abs() < 1e-6, 1e-6, bends)
-    inside = (unit - 0.5).clamp(-0.5, 0.5)
-    return (bends * inside).expm1() / bends + (bends * inside).exp() * (unit - 0.5 - inside)
-
-
 def kernel_inputs(unit: Tensor, bends: Tensor) -> Tensor:
-    """The coordinates in which the kernel is stationary, for `d` bends or none."""
-    return bent(unit, bends) if len(bends) else unit - 0.5
+    """Centred coordinates. With `d` bends, their scale changes by exp(bend) across the cube."""
+    centred = unit - 0.5
+    if not len(bends):
+        return centred
+    bends, inside = torch.where(bends.abs() < 1e-6, 1e-6, bends), centred.clamp(-0.5, 0.5)
+    return (bends * inside).expm1() / bends + (bends * inside).exp() * (centred - inside)
+
+
+def joint_maps(lengths: Tensor, shear: Tensor) -> Tensor:
+    """`terms x d x d` maps A, so that each joint term has a length scale of one in x A.
+
+    `lengths` is `terms x d`. `shear` holds the `d · d` shares of one input that are added to
+    another, or none. With it, a term can vary along combinations of inputs, such as a ratio's log.
+    """
+    d = lengths.shape[1]
+    mixing = shear.view(d, d).T.clone() if len(shear) else lengths.new_zeros(d, d)
+    return mixing.fill_diagonal_(1) / lengths[:, None]
 
 
 class SumKernel(Kernel):
-    """A sum of stationary terms of one family, with fixed hyperparameters.
+    """A linear trend and stationary terms of one family, with fixed hyperparameters.
 
     Args:
         family: "rbf", "matern52" or "matern32".
-        joint_lengths: `terms x d` length scales.
-        joint_variances: `terms` variances.
+        maps: The `joint_maps`.
+        joint_variances: Those of the joint terms.
         main_lengths: `d` length scales of the main effects, or none.
         main_variances: Their variances.
+        trend: The variance of the trend's slopes.
     """
 
-    joint_lengths: Tensor
+    maps: Tensor
     joint_variances: Tensor
     main_lengths: Tensor
     main_variances: Tensor
@@ -63,47 +73,58 @@ class SumKernel(Kernel):
     def __init__(
         self,
         family: str,
-        joint_lengths: Tensor,
+        maps: Tensor,
         joint_variances: Tensor,
         main_lengths: Tensor,
         main_variances: Tensor,
+        trend: float = 0.0,
     ) -> None:
         super().__init__()
-        self.family = family
-        self.register_buffer("joint_lengths", joint_lengths)
+        self.family, self.trend = family, trend
+        self.register_buffer("maps", maps)
         self.register_buffer("joint_variances", joint_variances)
         self.register_buffer("main_lengths", main_lengths)
         self.register_buffer("main_variances", main_variances)
 
     @property
     def variance(self) -> Tensor:
+        """The prior variance at the centre of the box."""
         return MEAN_VARIANCE + self.joint_variances.sum() + self.main_variances.sum()
+
+    @property
+    def nugget(self) -> float:
+        return NUGGET * (float(self.variance) + self.trend)
 
     def scaled(self, factor: float) -> "SumKernel":
         """The kernel with every fitted variance times `factor`."""
         joint, main = self.joint_variances * factor, self.main_variances * factor
-        return SumKernel(self.family, self.joint_lengths, joint, self.main_lengths, main)
+        return SumKernel(
+            self.family, self.maps, joint, self.main_lengths, main, self.trend * factor
+        )
 
-    def with_term(self, lengths: Tensor, variance: Tensor) -> "SumKernel":
-        """The kernel with one more joint term."""
+    def with_term(self, length: float, variance: Tensor) -> "SumKernel":
+        """The kernel with one more joint term, of the same length scale in all inputs."""
         return SumKernel(
             self.family,
-            torch.cat([self.joint_lengths, lengths[None]]),
+            torch.cat([self.maps, torch.eye(self.maps.shape[1]).to(self.maps)[None] / length]),
             torch.cat([self.joint_variances, variance[None]]),
             self.main_lengths,
             self.main_variances,
+            self.trend,
         )
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: object) -> Tensor:
         if diag:
             if x1 is x2:
-                return self.variance.expand(x1.shape[:-1])
+                return self.variance + self.trend * x1.square().sum(-1)
             return self.forward(x1[..., None, :], x2[..., None, :])[..., 0, 0]
         total = None
-        for lengths, variance in zip(self.joint_lengths, self.joint_variances, strict=True):
-            term = correlation(self.family, _distances_squared(x1 / lengths, x2 / lengths))
+        for to_scaled, variance in zip(self.maps, self.joint_variances, strict=True):
+            term = correlation(self.family, distances_squared(x1 @ to_scaled, x2 @ to_scaled))
             total = term * variance if total is None else total.addcmul_(term, variance)
         assert total is not None
+        if self.trend:
+            total += x1 @ (self.trend * x2).mT
         return self._add_main_effects(total, x1, x2)
 
     def _add_main_effects(self, total: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
@@ -134,7 +155,7 @@ def _collapsed(column: Tensor) -> Tensor:
     return column
 
 
-def _distances_squared(a: Tensor, b: Tensor) -> Tensor:
+def distances_squared(a: Tensor, b: Tensor) -> Tensor:
     """|a|² - 2 a·b + |b|², as one matrix product."""
     norm_a, norm_b = a.square().sum(-1, keepdim=True), b.square().sum(-1, keepdim=True)
     left = torch.cat([a, norm_a, torch.ones_like(norm_a)], dim=-1)

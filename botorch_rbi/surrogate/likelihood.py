@@ -1,16 +1,21 @@
 """The marginal likelihood of the surrogate's hyperparameters, with its derivatives."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from botorch_rbi.surrogate.kernel import MEAN_VARIANCE, NUGGET, bent, correlation, log_slope
+from botorch_rbi.surrogate.data import Data
+from botorch_rbi.surrogate.kernel import (
+    MEAN_VARIANCE,
+    NUGGET,
+    correlation,
+    distances_squared,
+    joint_maps,
+    kernel_inputs,
+    log_slope,
+)
 from botorch_rbi.surrogate.warp import Warp
 
 Parameters = dict[str, Tensor]
@@ -25,78 +30,8 @@ class Structure(NamedTuple):
     noisy: bool = False
     bends: bool = False
     joint_terms: int = 1
-
-
-@dataclass
-class Data:
-    """Unit-cube inputs, outputs, known noise variances, and the range that a warp must cover."""
-
-    unit: Tensor
-    y: Tensor
-    known_noise: Tensor
-    unknown: Tensor
-    low: float
-    high: float
-    limits: Sequence[float] = ()
-    rows: Tensor | slice = field(default_factory=lambda: slice(None))
-
-    @classmethod
-    def of(cls, unit: Tensor, y: Tensor, noise: Tensor, limits: Sequence[float]) -> "Data":
-        """From noise variances that are NaN where unknown, and values that a warp must reach."""
-        covered = [float(y.min()), float(y.max()), *filter(math.isfinite, limits)]
-        low, high = min(covered), max(covered)
-        high = high if high > low else low + (abs(low) or 1.0)
-        return cls(unit, y, noise.nan_to_num(0.0), noise.isnan(), low, high, limits)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the likelihood takes in every row but the copies."""
-        return len(self.y[self.rows]) >= int((~self.copies()).sum())
-
-    def take(self, rows: Tensor | slice | list[int]) -> "Data":
-        """Some of the rows, with the same range."""
-        columns = self.unit, self.y, self.known_noise, self.unknown
-        unit, y, known_noise, unknown = (column[rows] for column in columns)
-        return Data(unit, y, known_noise, unknown, self.low, self.high, self.limits)
-
-    def copies(self) -> Tensor:
-        """Whether each row is an earlier one over again, which says nothing about jitter."""
-        _, first = np.unique(torch.column_stack([self.unit, self.y]), axis=0, return_index=True)
-        return self.unknown.index_fill(0, torch.from_numpy(first), False)
-
-    def subset(self, most: int) -> "Data":
-        """The same data, with the likelihood restricted to `most` scattered rows and no copies."""
-        rows = (~self.copies()).nonzero()[:, 0]
-        if len(rows) <= most:
-            return replace(self, rows=rows)
-        # Unlike a fixed stride, the golden ratio falls in step with no grid or Sobol sequence.
-        lots = rows.double() * (math.sqrt(5) - 1) / 2 % 1
-        return replace(self, rows=rows[lots.topk(most).indices])
-
-    @cached_property
-    def least_gaps(self) -> dict[str, float]:
-        """For each warp, how near its centre may come to the data; infinite if it is ruled out.
-
-        Stretching a plateau of equal values would raise the likelihood without bound. So beside
-        one, the scale gets no finer than it takes to tell the plateau from the nearest limit.
-        """
-        gaps = {"none": 0.0}
-        for kind, extreme in ("floor", self.y.min()), ("ceiling", self.y.max()):
-            is_plateau = len(self.unit[self.y == extreme].unique(dim=0)) >= 3
-            to_limit = min((abs(limit - float(extreme)) for limit in self.limits), default=math.inf)
-            gaps[kind] = (to_limit / 2 or math.inf) if is_plateau else 0.0
-        return gaps
-
-    def warp(self, kind: str, gap: float) -> Warp:
-        """The warp that standardises these outputs, with any centre `gap` beyond their range."""
-        width, centre = self.high - self.low, float(self.y.mean())
-        if kind != "none":
-            centre, width = self.low - gap if kind == "floor" else self.high + gap, gap / 4
-        t = (self.y - centre) / width
-        t = t if kind == "none" else t.asinh()
-        return Warp(
-            centre, width, float(t.mean()), float(t.std(correction=0)) or 1.0, kind != "none"
-        )
+    shear: bool = False
+    trend: bool = False
 
 
 def outputs(structure: Structure, data: Data, parameters: Parameters) -> tuple[Warp, Tensor]:
@@ -117,27 +52,28 @@ class Likelihood:
     def __init__(self, structure: Structure, data: Data, parameters: Parameters) -> None:
         self._structure, self._data, self._parameters = structure, data, parameters
         self._unit = unit = data.unit[data.rows]
-        n, d = unit.shape
-        inputs = (bent(unit, parameters["bends"]) if structure.bends else unit).T.contiguous()
-        self._gaps = inputs[:, :, None] - inputs[:, None]
-        self._squares = squares = self._gaps.square()
-        # Row c holds the inverse squared length scales of term c.
-        self._rates = (-2 * parameters["joint_lengths"]).exp().view(-1, d)
-        self._distances = (self._rates @ squares.flatten(1)).view(-1, n, n)
-        variances = parameters["joint_variances"].exp()
+        none = unit.new_empty(0)
+        self._x = x = kernel_inputs(unit, parameters.get("bends", none))
+        self._lengths = parameters["joint_lengths"].exp().view(-1, x.shape[1])
+        self._maps = joint_maps(self._lengths, parameters.get("shear", none))
+        self._scaled = x @ self._maps
+        self._distances = distances_squared(self._scaled, self._scaled)
+        self._variances = parameters["joint_variances"].exp()
         if structure.main_effects:
-            rates = (-2 * parameters["main_lengths"]).exp()
-            self._rates = torch.cat([self._rates, rates.diag()])
-            self._distances = torch.cat([self._distances, squares * rates[:, None, None]])
-            variances = torch.cat([variances, parameters["main_variances"].exp()])
-        self._variances = variances
-        self._terms = correlation(structure.family, self._distances.clone()).mul_(
-            variances[:, None, None]
-        )
+            columns = (x / parameters["main_lengths"].exp()).T.contiguous()
+            gaps = columns[:, :, None] - columns[:, None]
+            self._distances = torch.cat([self._distances, gaps.square_()])
+            self._variances = torch.cat([self._variances, parameters["main_variances"].exp()])
+        self._terms = correlation(structure.family, self._distances.clone())
+        self._terms *= self._variances[:, None, None]
 
         self._z, self._noise, self._log_jacobian = self._latent(parameters)
         covariance = self._terms.sum(0).add_(MEAN_VARIANCE)
-        covariance.diagonal().add_(self._noise + NUGGET * (MEAN_VARIANCE + variances.sum()))
+        self._trend = parameters.get("trend_variances", none).exp().sum()
+        if structure.trend:
+            covariance.addmm_(x * self._trend, x.T)
+        nugget = NUGGET * (MEAN_VARIANCE + self._variances.sum() + self._trend)
+        covariance.diagonal().add_(self._noise + nugget)
         self._factor, failed = torch.linalg.cholesky_ex(covariance)
         white = torch.linalg.solve_triangular(self._factor, self._z[:, None], upper=False)
         fit = -white.square().sum() / 2 - self._factor.diagonal().log().sum() + self._log_jacobian
@@ -152,47 +88,82 @@ class Likelihood:
 
     def derivatives(self) -> tuple[Tensor, Tensor]:
         """The gradient and the average information, in the order of the parameters."""
-        structure, joint = self._structure, self._structure.joint_terms
-        precision = torch.cholesky_inverse(self._factor)
         alpha = torch.cholesky_solve(self._z[:, None], self._factor)[:, 0]
-        # With K' the derivative of the covariance, the gradient is Σ (excess ∘ K') / 2, and the
-        # information is r K⁻¹ r / 2 for the responses r = K' alpha.
-        excess = torch.outer(alpha, alpha).sub_(precision)
-        gradients, responses = {}, {}
-
-        def record(name: str, changes: Tensor, factor: float | Tensor = 1.0) -> None:
-            gradients[name] = changes.flatten(1) @ excess.flatten() * factor / 2
-            responses[name] = (changes @ alpha).T * factor
-
-        slopes = self._terms * log_slope(structure.family, self._distances)
-        record(
-            "joint_lengths",
-            (slopes[:joint, None] * self._squares).flatten(0, 1),
-            -2 * self._rates[:joint].flatten(),
-        )
-        record("joint_variances", self._terms[:joint])
-        nugget = NUGGET * self._variances * excess.trace() / 2
-        gradients["joint_variances"] += nugget[:joint]
-        if structure.main_effects:
-            record("main_lengths", slopes[joint:] * self._distances[joint:], -2.0)
-            record("main_variances", self._terms[joint:])
-            gradients["main_variances"] += nugget[joint:]
-        if structure.bends:
-            bends = self._parameters["bends"]
-            drift = (
-                (bent(self._unit, bends + 1e-4) - bent(self._unit, bends - 1e-4)) / 2e-4
-            ).T.contiguous()
-            pull = (self._rates.T @ slopes.flatten(1)).view_as(self._gaps)
-            record("bends", pull.mul_(self._gaps).mul_(drift[:, :, None] - drift[:, None]), 2.0)
-        for name in self._parameters.keys() & {"noise", structure.warp}:
+        excess = torch.outer(alpha, alpha).sub_(torch.cholesky_inverse(self._factor))
+        effects = self._kernel_effects(_Effects(excess, alpha))
+        for name in self._parameters.keys() & {"noise", self._structure.warp}:
             nudged = self._latent(self._parameters | {name: self._parameters[name] + 1e-5})
             pairs = zip(nudged, (self._z, self._noise, self._log_jacobian), strict=True)
             z, noise, log_jacobian = ((new - old) / 1e-5 for new, old in pairs)
-            gradients[name] = (log_jacobian - alpha @ z + excess.diagonal() @ noise / 2)[None]
-            responses[name] = (noise * alpha - 2 * z)[:, None]
-        white = torch.linalg.solve_triangular(
-            self._factor,
-            torch.cat([responses[name] for name in self._parameters], dim=1),
-            upper=False,
-        )
-        return torch.cat([gradients[name] for name in self._parameters]), white.T @ white / 2
+            gradient = log_jacobian - alpha @ z + excess.diagonal() @ noise / 2
+            effects[name] = torch.cat([gradient[None], noise * alpha - 2 * z])[None]
+        table = torch.cat([effects[name].flatten(0, -2) for name in self._parameters])
+        white = torch.linalg.solve_triangular(self._factor, table[:, 1:].T, upper=False)
+        return table[:, 0], white.T @ white / 2
+
+    def _kernel_effects(self, of: "_Effects") -> dict[str, Tensor]:
+        structure, joint, x = self._structure, self._structure.joint_terms, self._x.T[:, None]
+        slopes = self._terms * log_slope(structure.family, self._distances)
+        by_variance = of.terms(self._terms, NUGGET * self._variances)
+        effects = {"joint_variances": by_variance[:joint], "main_variances": by_variance[joint:]}
+
+        # A length shrinks its own coordinate, and a shear adds another input to it.
+        scaled = self._scaled.mT[:, :, None]
+        moves = -scaled
+        if structure.shear:
+            others = (1 - torch.eye(len(x)).to(x))[..., None] * x[:, 0]
+            moves = torch.cat([moves, others / self._lengths[..., None, None]], dim=-2)
+        by_move = torch.stack(list(map(of.moves, slopes, scaled, moves)))
+        effects |= {"joint_lengths": by_move[:, :, 0], "shear": by_move[:, :, 1:].sum(0)}
+
+        # Each part of the kernel feels a bend along its own gradient by that input.
+        pulls = list(zip(slopes, (self._maps @ self._scaled.mT)[:, :, None], strict=False))
+        if structure.main_effects:
+            pull = x * (-2 * self._parameters["main_lengths"]).exp()[:, None, None]
+            effects["main_lengths"] = of.moves(slopes[joint:], pull, -x)
+            pulls.append((slopes[joint:], pull))
+        if structure.trend:
+            trend = self._x @ self._x.T * self._trend
+            effects["trend_variances"] = of.terms(trend[None], NUGGET * self._trend)
+        if structure.bends:
+            bends = self._parameters["bends"]
+            above, below = (kernel_inputs(self._unit, bends + h) for h in (1e-4, -1e-4))
+            drift = ((above - below) / 2e-4).T[:, None]
+            effects["bends"] = self._trend * of.products(x, drift)
+            for part, pull in pulls:
+                effects["bends"] += of.moves(part, pull, drift)
+        return effects
+
+
+class _Effects(NamedTuple):
+    """What changes K' of the covariance do. Each method gives `... x (1 + n)` values.
+
+    The first is the gradient, Σ (excess ∘ K') / 2. The others are the responses r = K' alpha, of
+    which the information is r K⁻¹ r / 2. Most K' are never formed: their sums are matrix products.
+    """
+
+    excess: Tensor
+    alpha: Tensor
+
+    def terms(self, terms: Tensor, nuggets: Tensor) -> Tensor:
+        """For `t x n x n` given K', each with a nugget."""
+        gradient = terms.flatten(1) @ self.excess.flatten() + nuggets * self.excess.trace()
+        return torch.column_stack([gradient / 2, terms @ self.alpha])
+
+    def moves(self, slopes: Tensor, x: Tensor, u: Tensor) -> Tensor:
+        """For K'(a, b) = 2 slopes(a, b) (x_a - x_b) (u_a - u_b).
+
+        `slopes` is `n x n` or `d x n x n`, `x` is `d x 1 x n`, and `u` is `d x m x n`.
+        """
+        weighted = self.excess * slopes
+        gradient = (u * (x * weighted.sum(-2, keepdim=True) - x @ weighted)).sum(-1, keepdim=True)
+        weights = torch.cat([torch.ones_like(x), u], dim=1) * self.alpha
+        plain, with_x = (torch.cat([weights, x * weights], dim=1) @ slopes).chunk(2, dim=1)
+        sums = x * plain - with_x
+        return 2 * torch.cat([gradient, u * sums[:, :1] - sums[:, 1:]], dim=-1)
+
+    def products(self, x: Tensor, u: Tensor) -> Tensor:
+        """For K'(a, b) = x_a u_b + u_a x_b, where both are `d x 1 x n`."""
+        gradient = (u * (x @ self.excess)).sum(-1, keepdim=True)
+        responses = x * (u @ self.alpha)[..., None] + u * (x @ self.alpha)[..., None]
+        return torch.cat([gradient, responses], dim=-1)

@@ -17,7 +17,7 @@ from torch import Tensor
 from botorch_rbi._utils.chunks import chunk_size
 from botorch_rbi.problem.box import Box
 from botorch_rbi.surrogate.doubt import Forecast
-from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, kernel_inputs
+from botorch_rbi.surrogate.kernel import SumKernel, kernel_inputs
 from botorch_rbi.surrogate.process import Process
 from botorch_rbi.surrogate.success import success_of, with_failures
 from botorch_rbi.surrogate.warp import LatentPosterior, Warp
@@ -68,7 +68,7 @@ class Surrogate(SingleTaskGP):
         forecasts: dict[int, Forecast],
         warm_start: dict[str, Any],
     ) -> None:
-        warp, nugget = process.warp.to(X), NUGGET * float(process.kernel.variance)
+        warp, nugget = process.warp.to(X), process.kernel.nugget
         latent_noise = nugget + noise * warp.slope(warp(y)[0]).square()
         with settings.min_fixed_noise(double_value=0.0):
             likelihood = FixedNoiseGaussianLikelihood(latent_noise)

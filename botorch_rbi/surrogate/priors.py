@@ -21,7 +21,7 @@ class _Group(NamedTuple):
 
 
 class Prior:
-    """A joint normal prior on one structure's parameter vector. All but the bends are logarithms.
+    """A joint normal prior on one structure's parameter vector. Most entries are logarithms.
 
     Attributes:
         low: With `high`, the bounds that keep the covariance computable.
@@ -38,8 +38,12 @@ class Prior:
         if structure.main_effects:
             groups["main_lengths"] = _Group([math.log(0.3)] * d, 0.6, -4.5, 4)
             groups["main_variances"] = _Group([-0.5] * d, 2.0, -20, 12)
+        if structure.trend:
+            groups["trend_variances"] = _Group([1.0], 2.0, -20, 12)
         if structure.bends:
             groups["bends"] = _Group([0.0] * d, 1.0, -5, 5)
+        if structure.shear:
+            groups["shear"] = _Group([0.0] * d * d, 0.5, -5, 5)
         if structure.noisy:
             groups["noise"] = _Group([-7.0], 5.0, -30, 1)
         if structure.warp != "none":

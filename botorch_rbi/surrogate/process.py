@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from botorch_rbi._utils.cholesky import cholesky
-from botorch_rbi.surrogate.kernel import NUGGET, SumKernel, kernel_inputs
-from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure, outputs
+from botorch_rbi.surrogate.data import Data
+from botorch_rbi.surrogate.kernel import SumKernel, joint_maps, kernel_inputs
+from botorch_rbi.surrogate.likelihood import Parameters, Structure, outputs
 from botorch_rbi.surrogate.noise import confirmed_variance, repeats
 from botorch_rbi.surrogate.warp import Warp
 
@@ -50,19 +51,21 @@ class Process:
         z, noise = self.warp(data.y, self.noise_of(data))
         inputs = kernel_inputs(data.unit, self.bends)
         covariance = self.kernel.forward(inputs, inputs)
-        factor = cholesky(covariance + noise.diag(), NUGGET * self.kernel.variance)
+        factor = cholesky(covariance + noise.diag(), self.kernel.nugget)
         return z, factor, torch.linalg.solve_triangular(factor, z[:, None], upper=False)[:, 0]
 
 
 def build_process(structure: Structure, parameters: Parameters, data: Data) -> Process:
     """The process, with as much of any fitted noise as `data` do not confirm taken for detail."""
     none = parameters["joint_lengths"][:0]
+    lengths = parameters["joint_lengths"].exp().view(-1, data.unit.shape[1])
     kernel = SumKernel(
         structure.family,
-        parameters["joint_lengths"].exp().view(-1, data.unit.shape[1]),
+        joint_maps(lengths, parameters.get("shear", none)),
         parameters["joint_variances"].exp(),
         parameters.get("main_lengths", none).exp(),
         parameters.get("main_variances", none).exp(),
+        float(parameters.get("trend_variances", none).exp().sum()),
     )
     warp, noise = outputs(structure, data, parameters)
     fitted = float(noise[data.unknown][0]) if structure.noisy else 0.0
@@ -96,5 +99,5 @@ def _with_detail(process: Process, confirmed: float, data: Data) -> Process:
     """Moves the other noise into a short-ranged term of the kernel."""
     unconfirmed = process.noise - confirmed
     variance = unconfirmed * process.warp.slope(process.warp(data.y)[0]).square().median()
-    kernel = process.kernel.with_term(torch.full_like(data.unit[0], _DETAIL_LENGTH), variance)
+    kernel = process.kernel.with_term(_DETAIL_LENGTH, variance)
     return replace(process, kernel=kernel, noise=confirmed, unconfirmed=unconfirmed)

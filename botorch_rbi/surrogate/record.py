@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import torch
 
+from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.doubt import Forecast
-from botorch_rbi.surrogate.likelihood import Data, Structure
+from botorch_rbi.surrogate.likelihood import Structure
 from botorch_rbi.surrogate.search import Memory
 
 WarmStart = dict[str, Any]
 
 # Stored studies hold warm starts. One of another version is ignored, which costs one slower fit.
-_VERSION = 2
+_VERSION = 3
 
 
 class Record(NamedTuple):

@@ -6,20 +6,23 @@ from typing import Any
 
 import torch
 
+from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.evidence import Mode, find_mode
-from botorch_rbi.surrogate.likelihood import Data, Parameters, Structure
+from botorch_rbi.surrogate.likelihood import Parameters, Structure
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "warp": ("none", "floor", "ceiling"),
     "family": ("rbf", "matern52", "matern32"),
     "main_effects": (False, True),
     "bends": (False, True),
+    "shear": (False, True),
+    "trend": (False, True),
     "joint_terms": (1, 2),
     "noisy": (False, True),
 }
 # Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
 # looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
-_PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5}
+_PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5, "shear": 2.0, "trend": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _REMEMBERED = 3, 12
 _FIT_WORK = 600_000
@@ -115,6 +118,10 @@ def _neighbours(structure: Structure, data: Data, *choices: str) -> Iterator[Str
 def _allowed(structure: Structure, data: Data) -> bool:
     if structure.noisy and not data.unknown.any():
         return False
-    if structure.main_effects and data.unit.shape[1] == 1:
+    n, d = data.unit[data.rows].shape
+    if (structure.main_effects or structure.shear) and d == 1:
+        return False
+    # With more parameters than results, a shear could fit anything.
+    if structure.shear and n < d * (d + 1):
         return False
     return data.least_gaps[structure.warp] < math.inf

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from botorch_rbi.problem.problem import Problem
+from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.gaps import gaps
-from botorch_rbi.surrogate.likelihood import Data
 from botorch_rbi.surrogate.search import search
 
 # A priori one result in 3,000 is wild, with either sign and any size over thirty decades.

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from botorch_rbi._utils.sampling import uniforms
-from botorch_rbi.surrogate.kernel import MEAN_VARIANCE, SumKernel
-from botorch_rbi.surrogate.likelihood import Data, Likelihood, Structure
+from botorch_rbi.surrogate.data import Data
+from botorch_rbi.surrogate.kernel import MEAN_VARIANCE, SumKernel, joint_maps
+from botorch_rbi.surrogate.likelihood import Likelihood, Structure
 from botorch_rbi.surrogate.priors import Prior
 from botorch_rbi.surrogate.warp import Warp
 
@@ -23,13 +24,16 @@ STRUCTURES = st.builds(
     st.booleans(),
     st.booleans(),
     st.integers(1, 2),
+    st.booleans(),
+    st.booleans(),
 )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_kernel_is_a_sum_of_gpytorchs_on_grids_and_on_lists(family):
     lengths, main = uniforms(2, 3, seed=0) + 0.2, uniforms(2, 3, seed=1) + 0.2
-    kernel = SumKernel(family, lengths, torch.tensor([2.0, 0.5]).double(), main[0], main[1])
+    variances = torch.tensor([2.0, 0.5]).double()
+    kernel = SumKernel(family, joint_maps(lengths, lengths[:0]), variances, main[0], main[1], 3.0)
     a, b = uniforms(20, 3, seed=2).view(4, 5, 3), uniforms(6, 3, seed=3)
     a[..., 0], a[..., 2] = a[:, :1, 0].clone(), a[:1, :, 2].clone()
 
@@ -39,7 +43,7 @@ def test_the_kernel_is_a_sum_of_gpytorchs_on_grids_and_on_lists(family):
         return reference(a, b).to_dense().detach()
 
     expected = MEAN_VARIANCE + 2 * term(lengths[0], [0, 1, 2]) + 0.5 * term(lengths[1], [0, 1, 2])
-    expected += sum(main[1, j] * term(main[0, j], [j]) for j in range(3))
+    expected += sum(main[1, j] * term(main[0, j], [j]) for j in range(3)) + 3 * a @ b.T
     torch.testing.assert_close(kernel(a, b).to_dense(), expected)
     torch.testing.assert_close(kernel(a.flatten(0, 1), b).to_dense(), expected.flatten(0, 1))
     torch.testing.assert_close(kernel(b, diag=True), kernel(b).to_dense().diagonal())
