@@ -19,6 +19,7 @@ def minimise(
     start: np.ndarray,
     bounds: np.ndarray,
     steps: int,
+    precision: float = 1e-6,
 ) -> np.ndarray:
     """Where the search for the least `objective`, with no limit negative, ends.
 
@@ -34,7 +35,7 @@ def minimise(
     constraint = {
         "type": "ineq",
         # The small excess keeps rounding from ending on the wrong side.
-        "fun": lambda x: cached(x.tobytes())[0] / units - 2e-6,
+        "fun": lambda x: cached(x.tobytes())[0] / units - 2 * precision,
         "jac": lambda x: cached(x.tobytes())[1] / units[:, None],
     }
     path = [start]
@@ -54,7 +55,7 @@ def minimise(
             bounds=bounds,
             constraints=constraint,
             callback=note,
-            options={"maxiter": steps, "ftol": 1e-6},
+            options={"maxiter": steps, "ftol": precision},
         )
         path.append(found.x)
     return path[-1].clip(low, high) if np.isfinite(path[-1]).all() else start

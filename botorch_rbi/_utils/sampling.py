@@ -6,6 +6,8 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
+from botorch_rbi._utils.order import ascending
+
 
 def child_seed(seed: int, *stream: int) -> int:
     """A seed for one of several independent streams that derive from `seed`."""
@@ -45,7 +47,7 @@ def thin(importance: Tensor, count: int, offset: float | Tensor) -> tuple[Tensor
         chance, which makes sums unbiased. It is zero for the items that only pad a row.
     """
     count = min(count, importance.shape[-1])
-    ranked = importance.sort(dim=-1, descending=True).values
+    ranked = importance.gather(-1, ascending(-importance))
     # The k most important items are certain, for the least k that leaves no chance above one.
     rest = ranked.flip(-1).cumsum(-1).flip(-1)[..., :count]
     cutoff = (rest / torch.arange(count, 0, -1).to(rest)).amin(-1, keepdim=True)

@@ -3,7 +3,7 @@
 The three share all machinery. They differ in which designs count, and for how much.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.acquisition.designs import WeightedDesigns, choose_designs
+from botorch_rbi.posterior.deciding import on_deciding_outputs
 from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.failure import Effort, law_on, own_scenarios
@@ -26,6 +27,8 @@ _FIRST_POINTS = 24576
 _NUM_DESIGNS, _NUM_SCENARIOS = 48, 512
 # The margins of a hopeful and of a sure optimum are moved by so many standard deviations.
 _HOPEFUL, _SURE = -1.5, 1.645
+# Optima that only steer the calls are found to this share of the box.
+_ROUGHLY = 1e-4
 # An interval narrower than this share of its probability is worth testing elsewhere.
 _NARROW = 0.5
 _ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
@@ -65,45 +68,62 @@ def given_designs(
     return Aim(event, WeightedDesigns(designs, weights), pools)
 
 
+def without_far_limits(aim_of: Callable[[LatentEvent], Aim], event: LatentEvent, seed: int) -> Aim:
+    """`aim_of` the event, less the outputs that are far from deciding any of its designs."""
+    problem, seed = event.problem, child_seed(seed, 4)
+
+    def search(outputs: list[int]) -> tuple[Tensor, Aim]:
+        aim = aim_of(event.keeping(outputs))
+        return aim.designs.values, aim
+
+    tried = event.tried[-_NUM_DESIGNS:, : len(problem.design_names)]
+    guesses = torch.cat([problem.allowed_designs(_NUM_DESIGNS, seed), tried])
+    return on_deciding_outputs(search, event, guesses, seed)
+
+
 def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) -> Aim:
     """Designs count by their volume."""
     samplers, population = _population(event, pools, seed)
-    return Aim(event, choose_designs(event, population, _NUM_DESIGNS), pools or _pools(samplers))
+    # Outputs with one α share the work of one.
+    count = _NUM_SCENARIOS // min(2, len(event.outputs) // len(event.groups))
+    designs = choose_designs(event, population, _NUM_DESIGNS)
+    return Aim(event, designs, pools or _pools(samplers, count))
 
 
 def cheapest_design(
     event: LatentEvent, pools: Sequence[Scenarios] | None, cost: Cost, seed: int
 ) -> Aim:
-    """Designs count by what they would save against the cheapest sure one.
-
-    They lie between each hopeful optimum and its sure neighbour, where the true one may be.
-    """
-    samplers, population = _population(event, pools, seed)
-    descent = Descent(event, pools or _pools(samplers, 256), cost)
-    hopeful = local_optima(
-        descent, starting_points(descent, population, 4), _HOPEFUL, seed, steps=20
-    )
+    """Designs count by what they would save against the cheapest sure one."""
+    samplers, population = _population(event, pools, seed, with_sds=False)
+    descent = Descent(event, pools or _pools(samplers, 256), cost, _ROUGHLY)
+    starts = starting_points(descent, population, 4)
+    hopeful = local_optima(descent, starts, _HOPEFUL, seed, steps=20)
     hopeful = hopeful[merits(descent, hopeful, _HOPEFUL, -0.05) > SHORT][:3]
     if len(hopeful):
         if not pools:
             adapt_all(samplers, descent.box.from_unit(hopeful))
-        descent = Descent(event, pools or _pools(samplers, 256), cost)
-        likely = torch.stack([descent.descend(unit, 0.0, steps=15) for unit in hopeful])
-        sure = torch.stack([descent.descend(unit, _SURE, steps=10) for unit in likely])
-        costs, holds = descent.relaxed_costs(sure), descent.margins(sure, _SURE).amin(-1) > -0.05
-        bar = costs[holds].min() if holds.any() else costs.max()
-        along = torch.linspace(0, 1, 6, dtype=torch.double)[:, None, None]
-        unit = torch.cat([hopeful.lerp(likely, along), likely.lerp(sure, along[1:4])]).flatten(0, 1)
-        standings = torch.cat([_HOPEFUL * (1 - along), _SURE * along[1:4]]).expand(-1, len(sure), 1)
-        savings = (bar - descent.relaxed_costs(unit)).nan_to_num(0.0, 0.0, 0.0).clamp_min(0)
-        if savings.any():
-            kept, savings = savings > 0, savings / len(along)
-            parts = descent.box.from_unit(unit)[kept], savings[kept], standings.flatten()[kept]
-            values, weights, standings = (part.to(event.device) for part in parts)
-            designs = WeightedDesigns(values, weights, standings, abs(float(bar)))
+        descent = Descent(event, pools or _pools(samplers, 256), cost, _ROUGHLY)
+        if designs := _savers(descent, hopeful, event.device):
             return Aim(event, designs, pools or _pools(samplers))
     # With no optimum in sight, the set comes first.
-    return Aim(event, choose_designs(event, population, _NUM_DESIGNS), pools or _pools(samplers))
+    return whole_set(event, pools, seed)
+
+
+def _savers(descent: Descent, hopeful: Tensor, device: torch.device) -> WeightedDesigns | None:
+    """Designs between each hopeful optimum and its sure neighbour, where the true one may be."""
+    likely = torch.stack([descent.descend(unit, 0.0, steps=15) for unit in hopeful])
+    sure = torch.stack([descent.descend(unit, _SURE, steps=10) for unit in likely])
+    costs, holds = descent.relaxed_costs(sure), descent.margins(sure, _SURE).amin(-1) > -0.05
+    bar = costs[holds].min() if holds.any() else costs.max()
+    along = torch.linspace(0, 1, 6, dtype=torch.double)[:, None, None]
+    unit = torch.cat([hopeful.lerp(likely, along), likely.lerp(sure, along[1:4])]).flatten(0, 1)
+    standings = torch.cat([_HOPEFUL * (1 - along), _SURE * along[1:4]]).expand(-1, len(sure), 1)
+    savings = (bar - descent.relaxed_costs(unit)).nan_to_num(0.0, 0.0, 0.0).clamp_min(0)
+    if not savings.any():
+        return None
+    parts = descent.box.from_unit(unit), savings / len(along), standings.flatten()
+    values, weights, standings = (part[savings > 0].to(device) for part in parts)
+    return WeightedDesigns(values, weights, standings, abs(float(bar)))
 
 
 def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Aim:
@@ -134,14 +154,15 @@ def _safe_shell(event: LatentEvent, design: Tensor, failure: float, seed: int) -
 
 
 def _population(
-    event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int
+    event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int, with_sds: bool = True
 ) -> tuple[list[ScenarioSampler], DesignPopulation]:
     samplers = scenario_samplers(event, child_seed(seed, 0))
     each = len(pools[0].values) if pools else max(sampler.fewest for sampler in samplers)
-    # A point's cost grows with the square of the training set, so a large model gets fewer.
-    size = min(max(_FIRST_POINTS // each // (1 + event.outputs[0].width // 800), 96), 1536)
+    # A point's cost grows with the outputs and the square of the training set.
+    each *= len(event.outputs) * (1 + event.outputs[0].width // 800)
+    size = min(max(_FIRST_POINTS // each, 96), 1536)
     return samplers, DesignPopulation(
-        event, samplers, size, child_seed(seed, 1), with_sds=True, pools=pools
+        event, samplers, size, child_seed(seed, 1), with_sds=with_sds, pools=pools
     )
 
 

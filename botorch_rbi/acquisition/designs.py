@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.order import ascending
 from botorch_rbi._utils.sampling import thin
 from botorch_rbi.posterior.event import FAR, LatentEvent
 from botorch_rbi.posterior.population import DesignPopulation
@@ -46,7 +47,7 @@ def choose_designs(event: LatentEvent, population: DesignPopulation, count: int)
     mean = mean - (mean + _PLAUSIBLE * sd).max().clamp(-FAR / 4, 0)
     problem, unit = event.problem, event.problem.design_box.to_unit(designs)
     partner, resolution = _across_the_boundary(unit, mean)
-    if all(axis.levels is not None for axis in problem.design_box.axes):
+    if problem.design_box.discrete.all():
         resolution = 0 * resolution
     widened = (sd.square() + resolution.square()).sqrt()
     a = mean / widened
@@ -63,7 +64,9 @@ def choose_designs(event: LatentEvent, population: DesignPopulation, count: int)
 
 def _across_the_boundary(unit: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
     """Each design's nearest neighbour of the other class; and h, or zero if there is none."""
-    gaps, near = torch.cdist(unit, unit).topk(min(1 + _NUM_NEIGHBOURS, len(unit)), largest=False)
+    gaps = torch.cdist(unit, unit)
+    near = ascending(gaps)[:, : 1 + _NUM_NEIGHBOURS]
+    gaps = gaps.gather(-1, near)
     across = ((mean[:, None] >= 0) != (mean[near] >= 0)) & (
         mean[near].minimum(mean[:, None]) > -FAR / 2
     )

@@ -16,7 +16,7 @@ from botorch_rbi.acquisition.base import Criterion
 from botorch_rbi.acquisition.grid import Grid
 from botorch_rbi.acquisition.mixture import Mixture, reliability_updates
 from botorch_rbi.acquisition.paths import PathCounter, all_pairs
-from botorch_rbi.acquisition.screening import GaussianQuantile, Screening
+from botorch_rbi.acquisition.screening import GaussianQuantile, Screening, Shortlist
 from botorch_rbi.acquisition.uncertainty import FORMS
 from botorch_rbi.problem.cost import Cost
 from botorch_rbi.problem.one_design import one_design
@@ -90,7 +90,7 @@ class qReliabilitySUR(Criterion):
         aim = self._aim(cost, design, design_points, scenarios)
         grid_of = partial(self._choose_grid, scenarios_given=scenarios is not None)
         self.scale, self._all_volumes = aim.designs.scale, aim.designs.weights
-        self.untested_points = aim.untested
+        self._event, self.untested_points = aim.event, aim.untested
         self._grid = grid = grid_of(aim)
         if len(aim.event.members) > 1:
             updates = reliability_updates(
@@ -103,7 +103,7 @@ class qReliabilitySUR(Criterion):
 
     def screen(self, X: Tensor) -> Tensor:
         """A quick closed-form approximation of `forward`, to shortlist candidates."""
-        return self._in_chunks(lambda X: self._total(self._closed_form.gains(self._slopes(X))), X)
+        return self._in_chunks(lambda X: self._total(self._shortlist.gains(X)), X)
 
     @property
     def uncertainty(self) -> float:
@@ -150,6 +150,7 @@ class qReliabilitySUR(Criterion):
             child_seed(self.seed, 3),
         )
         self._closed_form = GaussianQuantile(grid, self._counter.margins, pending, form)
+        self._shortlist = Shortlist(self._closed_form, lookaheads, self._sites)
         promising = self._slopes(self.promising_points()[:16, None])
         self._screened = Screening(
             self._counter, self._closed_form, grid.volumes, promising, self.num_paths
@@ -177,9 +178,10 @@ class qReliabilitySUR(Criterion):
         if design_points is not None:
             designs = self._given_designs(design_points)
             return aims.given_designs(event, designs, pools, costs, self.seed)
+        aim_of = partial(aims.whole_set, pools=pools, seed=self.seed)
         if costs is not None:
-            return aims.cheapest_design(event, pools, costs, self.seed)
-        return aims.whole_set(event, pools, self.seed)
+            aim_of = partial(aims.cheapest_design, pools=pools, cost=costs, seed=self.seed)
+        return aim_of(event) if pools else aims.without_far_limits(aim_of, event, self.seed)
 
     def _choose_grid(self, aim: aims.Aim, scenarios_given: bool) -> Grid:
         count = max(len(pool.values) for pool in aim.pools)

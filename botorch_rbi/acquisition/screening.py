@@ -8,12 +8,19 @@ of this is fitted to the paths whose Q is near zero: only those can change their
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from botorch_rbi._utils.order import ascending, ranks
 from botorch_rbi.acquisition.grid import Grid
 from botorch_rbi.acquisition.paths import PathCounter
 from botorch_rbi.acquisition.uncertainty import Form
 from botorch_rbi.posterior.event import FAR
+from botorch_rbi.posterior.lookahead import Lookahead
+from botorch_rbi.posterior.outputs import Sites
 from botorch_rbi.posterior.scenarios import upper_rank
+
+# A scenario decides often if it does at least this share as often as its design's foremost.
+_OFTEN = 0.15
 
 
 class GaussianQuantile:
@@ -27,6 +34,7 @@ class GaussianQuantile:
 
     Attributes:
         deciding: `G x nx x k`, the share of paths that each scenario decides.
+        gradient: `outputs x nx x k`, how Q moves with the outputs there, on average.
         doubt: For each design, p(1 - p).
     """
 
@@ -46,25 +54,54 @@ class GaussianQuantile:
         shares = shares.view(nx, num_groups, num_limits, k).movedim(0, 2)
         self.deciding = shares.sum(1)
 
-        # Q moves with the outputs by these weights, on average.
         signs = grid.by_limit(torch.eye(len(pending_slopes)).to(shares))
-        self._gradient = torch.einsum("glo,glxk->oxk", signs, shares)[:, None, None]
+        self.gradient = torch.einsum("glo,glxk->oxk", signs, shares)
         self._usage = torch.einsum("glo,glxk->oxk", signs.abs(), shares)[:, None, None]
         self.doubt = torch.special.ndtr(self._a) * torch.special.ndtr(-self._a)
-        self._pending = self._explained(pending_slopes.movedim(-1, 1)[:, None])
+        self._pending = self._explained(self._moves(pending_slopes.movedim(-1, 1)[:, None]))
         self._pending_gain = form.gaussian_gain(self._a, _saturated(self._pending))
 
     def gains(self, slopes: Tensor) -> Tensor:
         """The `b x nx` further gains, for `outputs x b x q x nx x k` slopes."""
-        explained = _saturated(self._pending + self._explained(slopes))
+        return self.gains_of(self._moves(slopes))
+
+    def gains_of(self, moves: Tensor) -> Tensor:
+        """The same for the `outputs x b x q x nx` slopes of Q itself."""
+        explained = _saturated(self._pending + self._explained(moves))
         return (self._form.gaussian_gain(self._a, explained) - self._pending_gain).clamp_min(0)
 
     def rough_gains(self, slopes: Tensor) -> Tensor:
         """Like `gains`, but blind to signs, which may cancel only to first order."""
         return self.doubt * (slopes.square() * self._usage).sum((0, 2, 4)) / self._variance
 
-    def _explained(self, slopes: Tensor) -> Tensor:
-        return (slopes * self._gradient).sum(-1).square().sum((0, 2)) / self._variance
+    def _moves(self, slopes: Tensor) -> Tensor:
+        return (slopes * self.gradient[:, None, None]).sum(-1)
+
+    def _explained(self, moves: Tensor) -> Tensor:
+        return moves.square().sum((0, 2)) / self._variance
+
+
+class Shortlist:
+    """The closed form, from only those sites of each output that often decide their design."""
+
+    def __init__(
+        self, closed_form: GaussianQuantile, lookaheads: list[Lookahead], sites: list[Sites]
+    ) -> None:
+        self._closed_form, self._parts = closed_form, []
+        gradient = closed_form.gradient
+        sizes = gradient.abs()
+        kept = sizes * (sizes >= _OFTEN * sizes.amax((0, 2), keepdim=True))
+        weights = gradient.sign() * kept * (sizes.sum((0, 2)) / kept.sum((0, 2)))[:, None]
+        for lookahead, own, weight in zip(lookaheads, sites, weights, strict=True):
+            at = weight.nonzero(as_tuple=True)
+            if len(at[0]):
+                sums = one_hot(at[0], len(weight)) * weight[at][:, None]
+                self._parts.append((lookahead, Sites(*(part[at] for part in own)), sums))
+
+    def gains(self, X: Tensor) -> Tensor:
+        """The `b x nx` further gains of `b x q x d` batches."""
+        moves = [lookahead.slopes(X, sites) @ sums for lookahead, sites, sums in self._parts]
+        return self._closed_form.gains_of(torch.stack(moves))
 
 
 class Screening:
@@ -123,7 +160,7 @@ def _fit_near_zero(quantile: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         Each path's weight; and the mean, in standard deviations, and the variance of that line.
     """
     count = quantile.shape[-1]
-    scores = torch.special.ndtri((quantile.argsort(-1).argsort(-1).double() + 0.5) / count)
+    scores = torch.special.ndtri((ranks(ascending(quantile)).double() + 0.5) / count)
     below = (quantile < 0).double().mean(-1, keepdim=True)
     centre = torch.special.ndtri(below.clamp(0.5 / count, 1 - 0.5 / count))
     weights = (-((scores - centre) / (1.8 * count**-0.2)).square() / 2).softmax(-1)

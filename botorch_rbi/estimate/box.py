@@ -143,9 +143,7 @@ def _shrunk_until_sure(
 def _on_levels(box: Box, unit: Tensor) -> Tensor:
     """The physical ends, drawn in to levels where a variable has them."""
     ends = box.from_unit(unit)
-    for j, axis in enumerate(box.axes):
-        if axis.levels is not None:
-            marks = Box([axis]).to_unit(axis.levels[:, None])[:, 0]
-            inside = axis.levels[(marks >= unit[0, j] - 1e-6) & (marks <= unit[1, j] + 1e-6)]
-            ends[:, j] = inside[[0, -1]] if len(inside) else box.from_unit(unit.mean(0))[j]
+    for j, (levels, marks) in box.levels.items():
+        inside = levels[(marks >= unit[0, j] - 1e-6) & (marks <= unit[1, j] + 1e-6)]
+        ends[:, j] = inside[[0, -1]] if len(inside) else box.from_unit(unit.mean(0))[j]
     return ends

@@ -1,52 +1,73 @@
 """The cheapest design that is reliable with a given confidence."""
 
+import math
 from collections.abc import Callable
 from statistics import NormalDist
 
 import torch
 from torch import Tensor
 
+from botorch_rbi.estimate.survey import Survey
+from botorch_rbi.posterior.deciding import on_deciding_outputs
 from botorch_rbi.posterior.descent import Descent
-from botorch_rbi.posterior.optima import local_optima
+from botorch_rbi.posterior.optima import local_optima, starting_points
+from botorch_rbi.problem.cost import Cost
 
-_NUM_FINALISTS, _MOST_RETREATS, _NUM_HALVINGS = 3, 8, 6
+_NUM_STARTS, _NUM_FINALISTS, _MOST_RETREATS, _NUM_HALVINGS = 6, 3, 8, 4
 # More than the search's own scenarios misjudge a margin by, in standard deviations of the output.
 _SAMPLING_SLACK = 0.02
 
 
-def cheapest(
-    descent: Descent,
-    starts: Tensor,
-    probability: Callable[[Tensor], Tensor],
-    confidence: float,
-    seed: int,
-) -> Tensor | None:
-    """The cheapest design found whose `probability` reaches `confidence`.
+def cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor | None:
+    """The cheapest design found whose probability of being reliable reaches `confidence`.
 
-    The search works on its own scenarios and on margins lowered by their doubt, and `probability`
-    has the last word. So the search cannot profit from the luck of the scenarios.
-
-    Args:
-        descent: The cost, and the margins.
-        starts: Where to search from, in the unit cube.
-        probability: That `n x dx` designs are reliable.
-        confidence: The least probability.
-        seed: Seeds the search among levels.
+    The search works on its own scenarios and on margins lowered by their doubt, and the survey's
+    probability has the last word. So the search cannot profit from the luck of the scenarios.
     """
+    if confidence >= 0.5 and survey.scout.looks_empty() and survey.looks_empty():
+        return None
+    # The search lands where the surrogate is most hopeful, in any of dx + 1 directions.
+    directions = 1 + len(survey.event.problem.design_names)
+    strict = max(confidence, min(1 - (1 - confidence) / directions, 0.995))
+    found = _cheapest(survey, cost, strict, seed)
+    return _cheapest(survey, cost, confidence, seed) if found is None else found
+
+
+def find_optima(
+    survey: Survey, cost: Cost, doubt: float, seed: int
+) -> tuple[Descent, Tensor, Tensor]:
+    """A descent on the limits that matter, its starts, and its `local_optima`."""
+    event, pools = survey.event, survey.other_pools(seed)
+    whole = Descent(event, pools, cost)
+    starts = starting_points(whole, survey.scout.population, _NUM_STARTS)
+
+    def search(outputs: list[int]) -> tuple[Tensor, tuple[Descent, Tensor, Tensor]]:
+        pairs = zip(event.groups, pools, strict=True)
+        kept = [pool for group, pool in pairs if set(group.columns) & set(outputs)]
+        descent = Descent(event.keeping(outputs), kept, cost)
+        optima = local_optima(descent, starts, doubt, seed)[:_NUM_FINALISTS]
+        return whole.box.from_unit(optima), (descent, starts, optima)
+
+    tried = event.tried[-_NUM_STARTS:, : len(whole.box)]
+    return on_deciding_outputs(search, event, torch.cat([whole.box.from_unit(starts), tried]), seed)
+
+
+def _cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor | None:
+    doubt, best = NormalDist().inv_cdf(confidence), None
+    descent, starts, optima = find_optima(survey, cost, doubt, seed)
 
     def is_sure(unit: Tensor) -> bool:
         design = descent.box.from_unit(unit[None])
-        return bool(descent.costs(unit[None]).isfinite() and probability(design) >= confidence)
+        return cost_of(unit) < math.inf and bool(survey.probability(design) >= confidence)
 
-    def cost(unit: Tensor) -> float:
+    def cost_of(unit: Tensor) -> float:
         return float(descent.costs(unit[None]))
 
-    doubt, best = NormalDist().inv_cdf(confidence), None
-    for unit in local_optima(descent, starts, doubt, seed)[:_NUM_FINALISTS]:
+    for unit in optima:
         hopeless = descent.margins(unit[None], -doubt).min() < -_SAMPLING_SLACK
-        if not hopeless and (best is None or cost(unit) < cost(best)):
+        if not hopeless and (best is None or cost_of(unit) < cost_of(best)):
             found = _to_the_edge(descent, unit, doubt, is_sure, seed)
-            if found is not None and (best is None or cost(found) < cost(best)):
+            if found is not None and (best is None or cost_of(found) < cost_of(best)):
                 best = found
     best = next(filter(is_sure, starts), None) if best is None else best
     return None if best is None else descent.box.from_unit(best)

@@ -19,10 +19,8 @@ from botorch_rbi.estimate.review import Review, review
 from botorch_rbi.estimate.sample import even_sample
 from botorch_rbi.estimate.summary import summary
 from botorch_rbi.estimate.survey import Survey
-from botorch_rbi.posterior.descent import Descent
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.failure import Effort, FailureLaw, failure_law
-from botorch_rbi.posterior.optima import starting_points
 from botorch_rbi.problem.cost import Cost
 from botorch_rbi.problem.one_design import one_design
 from botorch_rbi.problem.problem import Problem
@@ -121,18 +119,8 @@ class SetEstimate:
                 cost forbids a design.
             confidence: The least posterior probability that the design is reliable.
         """
-        least, survey = check_share(confidence, "confidence"), self.survey
-        seed = child_seed(self._seed, _SEARCH)
-        descent = Descent(self.event, survey.other_pools(seed), Cost(cost, self.problem))
-        if least >= 0.5 and survey.looks_empty():
-            return None
-        starts = starting_points(descent, survey.population, count=6)
-        # The search lands where the surrogate is most hopeful, in any of dx + 1 directions.
-        strict = max(least, min(1 - (1 - least) / (1 + starts.shape[1]), 0.995))
-        found = cheapest(descent, starts, survey.probability, strict, seed)
-        return (
-            cheapest(descent, starts, survey.probability, least, seed) if found is None else found
-        )
+        least, costs = check_share(confidence, "confidence"), Cost(cost, self.problem)
+        return cheapest(self.survey, costs, least, child_seed(self._seed, _SEARCH))
 
     def largest_box(self, confidence: float = 0.95, around: Any = None) -> Tensor | None:
         """The `2 x dx` ends of the largest box of reliable designs, or None if there is none.

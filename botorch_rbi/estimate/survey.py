@@ -38,6 +38,7 @@ class Survey:
         self._samplers = scenario_samplers(event, child_seed(seed, 0))
         self._membership = Membership(self._samplers, child_seed(seed, 1))
         self._most_scenarios = MOST_SCENARIOS
+        self._is_rare = any(sampler.is_rare for sampler in self._samplers)
 
     @cached_property
     def population(self) -> DesignPopulation:
@@ -46,9 +47,13 @@ class Survey:
 
     def probability(self, designs: Tensor) -> Tensor:
         """That each of `n x dx` designs is reliable."""
-        if any(sampler.is_rare for sampler in self._samplers):
-            _ = self.population  # Rare scenarios are adapted to it.
+        self._adapt()
         return self._membership(designs, self._most_scenarios)
+
+    @property
+    def scout(self) -> "Survey":
+        """One to start searches from: the smaller, unless this one's population is needed anyway."""
+        return self if self._share < 1 or self._is_rare else self.smaller
 
     @cached_property
     def smaller(self) -> "Survey":
@@ -140,8 +145,12 @@ class Survey:
 
     def other_pools(self, seed: int, count: int = _FEW_SCENARIOS) -> list[Scenarios]:
         """Scenarios for each group that are independent of those behind `probability`."""
-        _ = self.population
+        self._adapt()
         return [s.reseeded(seed).draw(max(count, s.fewest)) for s in self._samplers]
+
+    def _adapt(self) -> None:
+        if self._is_rare:
+            _ = self.population  # Rare scenarios are adapted to it.
 
     @cached_property
     def _known(self) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtr
 
+from botorch_rbi._utils.order import ranks
 from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi._utils.subset import Strata, subset_simulation
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
@@ -141,7 +142,7 @@ def _pruned(group: LatentEvent, pool: Scenarios, designs: Tensor) -> Scenarios:
     """
     margins = group.mean_margins(group.problem.points(designs, pool.values))
     order, rank = upper_rank(margins, pool.weights, group.allowed)
-    place = order.argsort(dim=-1) - rank
+    place = ranks(order) - rank
     better, worse = (place > 1).all(0), (place < -1).all(0)
     kept, weights = ~(better | worse), pool.weights.clone()
     if worse.any():

@@ -10,7 +10,6 @@ from botorch_rbi._utils.quadratic import minimise
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.scenarios import Scenarios
 from botorch_rbi.posterior.smooth import STEP, SmoothMargins
-from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.cost import Cost
 
 
@@ -18,17 +17,20 @@ class Descent:
     """Minimises `cost` in the unit cube, with one pool of scenarios for each group of limits.
 
     A `doubt` is the number of standard deviations by which margins are lowered, and an `offset`
-    what they must then reach.
+    what they must then reach. A descent ends when it gains less than a step of `precision` would.
 
     Attributes:
         discrete: Which design variables have levels.
         met_a_wall: Whether a descent has run into an infinite cost.
     """
 
-    def __init__(self, event: LatentEvent, pools: Sequence[Scenarios], cost: Cost) -> None:
+    def __init__(
+        self, event: LatentEvent, pools: Sequence[Scenarios], cost: Cost, precision: float = 1e-6
+    ) -> None:
+        self._precision = precision
         self._problem, self._cost, self.box = event.problem, cost, event.problem.design_box
         self.margins, self.met_a_wall = SmoothMargins(event, pools), False
-        self.discrete = torch.tensor([axis.levels is not None for axis in self.box.axes])
+        self.discrete = self.box.discrete
 
     def costs(self, unit: Tensor) -> Tensor:
         """Those of the nearest real designs, and infinity where they are forbidden."""
@@ -65,7 +67,9 @@ class Descent:
             return values[0].numpy(), slopes[0][:, free].numpy()
 
         bounds = np.tile([0.0, 1.0], (int(free.sum()), 1))
-        return design(minimise(objective, limits, start[free].numpy(), bounds, steps))
+        return design(
+            minimise(objective, limits, start[free].numpy(), bounds, steps, self._precision)
+        )
 
     def relaxed_costs(self, unit: Tensor) -> Tensor:
         """The costs of `n x dx` designs that may lie between levels."""
@@ -103,10 +107,8 @@ class Descent:
     def _levels_around(self, unit: Tensor) -> tuple[Tensor, Tensor]:
         """For each variable its nearest value, and its next one or a tiny step away."""
         nearest, other = unit.clone(), unit + torch.where(unit < 0.5, STEP, -STEP) / 100
-        for j, axis in enumerate(self.box.axes):
-            if axis.levels is not None:
-                marks = Box([axis]).to_unit(axis.levels[:, None])[:, 0]
-                above = int(torch.searchsorted(marks, unit[j]).clamp(1, len(marks) - 1))
-                pair = marks[above - 1 : above + 1]
-                nearest[j], other[j] = pair[(pair - unit[j]).abs().argsort()]
+        for j, (_, marks) in self.box.levels.items():
+            above = int(torch.searchsorted(marks, unit[j]).clamp(1, len(marks) - 1))
+            pair = marks[above - 1 : above + 1]
+            nearest[j], other[j] = pair[(pair - unit[j]).abs().argsort()]
         return nearest, other

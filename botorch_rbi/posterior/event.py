@@ -117,6 +117,19 @@ class LatentEvent:
         ]
         return part
 
+    def keeping(self, outputs: Sequence[int]) -> "LatentEvent":
+        """The event and its groups, as if the problem had only these outputs."""
+        if len(outputs) == len(self.outputs):
+            return self
+        whole, groups = self.only(outputs), []
+        whole.columns = list(range(len(outputs)))
+        for group in self.groups:
+            if places := [outputs.index(k) for k in group.columns if k in outputs]:
+                groups.append(whole.only(places))
+                groups[-1].allowed, groups[-1].tail = group.allowed, group.tail
+        whole.groups = groups
+        return whole
+
     def allowing(self, failure: float) -> "LatentEvent":
         """The same event as one group, which may be violated with this probability."""
         whole = self.only(range(len(self.outputs)))

@@ -132,7 +132,7 @@ class _Group:
         violated, passes = self._sieves[count](margins)
         if crashes is not None:
             violated |= crashes
-        return left_open(event, designs, pool, violated, ~(violated | passes)), error
+        return left_open(event, designs, pool, violated, passes), error
 
     def _sampling_error(self, margins: Margins, pilot: Scenarios, count: int) -> Tensor:
         """The standard error of `count` scenarios' failure weight, for a design on the boundary."""

@@ -11,12 +11,15 @@ from botorch.models import SingleTaskGP
 from gpytorch.distributions import MultivariateNormal
 from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood
+from gpytorch.means import ZeroMean
 from linear_operator import to_dense
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.chunks import chunk_size
+from botorch_rbi.surrogate.kernel import SumKernel
+from botorch_rbi.surrogate.model import Surrogate
 
 # From means, to the standard deviations below which the caller no longer cares.
 NegligibleSd = Callable[[Tensor], Tensor]
@@ -122,9 +125,9 @@ class ExactOutput(GaussianOutput):
         self._index = index
         self.shared_error = getattr(model, "shared_error", 0.0)
         self._latent_noise = getattr(model, "latent_noise", None)
-        self._transform = _frozen(getattr(model, "input_transform", torch.nn.Identity()))
-        self._mean = _frozen(model.mean_module)
-        kernel = _frozen(model.covar_module)
+        parts = [getattr(model, "input_transform", torch.nn.Identity())]
+        parts += [model.mean_module, model.covar_module]
+        self._transform, self._mean, kernel = parts if is_own(model) else map(_frozen, parts)
         self._kernel = kernel_at(kernel, index) if model.num_outputs > 1 else kernel
         self._train = of_output(model.train_inputs[0], 2)
         targets = of_output(model.train_targets, 1)
@@ -184,9 +187,13 @@ class ExactOutput(GaussianOutput):
         """The kernel's inputs, their covariance with the data, their mean and prior variance."""
         inputs = self._transform(points)
         cross = self._covariance(inputs, self._train)
+        return inputs, cross, self._mean_from(inputs, cross), self._variance(inputs) / self.unit**2
+
+    def _variance(self, inputs: Tensor) -> Tensor:
+        if isinstance(self._kernel, SumKernel):
+            return self._kernel.forward(inputs, inputs, diag=True)
         # Point by point, since some kernels compute the whole matrix to get its diagonal.
-        prior = self._kernel(inputs[..., None, :], diag=True)[..., 0] / self.unit**2
-        return inputs, cross, self._mean_from(inputs, cross), prior
+        return self._kernel(inputs[..., None, :], diag=True)[..., 0]
 
     def _mean_from(self, inputs: Tensor, cross: Tensor) -> Tensor:
         return (self._prior_mean(inputs) + cross @ self._weights) / self.unit
@@ -199,7 +206,9 @@ class ExactOutput(GaussianOutput):
         direct = self._kernel.active_dims is None
         return to_dense(self._kernel.forward(a, b) if direct else self._kernel(a, b))
 
-    def _prior_mean(self, inputs: Tensor) -> Tensor:
+    def _prior_mean(self, inputs: Tensor) -> Tensor | float:
+        if isinstance(self._mean, ZeroMean):
+            return 0.0
         values = self._mean(inputs.flatten(0, -2))
         return (values[self._index] if values.ndim > 1 else values).view(inputs.shape[:-1])
 
@@ -248,6 +257,11 @@ class PosteriorOutput(GaussianOutput):
             for left in a.split(self._BLOCK, dim=-2)
         ]
         return torch.cat(rows, dim=-2).double() / self.unit**2
+
+
+def is_own(model: Any) -> bool:
+    """Whether it is the default surrogate, which is never refitted and holds no surprises."""
+    return type(model) is Surrogate and model.train_targets.dtype == torch.double
 
 
 def _diagonal(distribution: MultivariateNormal) -> Tensor:

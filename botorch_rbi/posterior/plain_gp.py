@@ -15,7 +15,7 @@ from gpytorch.likelihoods.noise_models import FixedGaussianNoise, HomoskedasticN
 from linear_operator import to_linear_operator
 from torch import Tensor
 
-from botorch_rbi.posterior.outputs import ExactOutput
+from botorch_rbi.posterior.outputs import ExactOutput, is_own
 from botorch_rbi.surrogate.warp import Warp
 
 _INCREASING = (outcome.Standardize, outcome.Log, outcome.Bilog, Warp)
@@ -67,6 +67,8 @@ class PlainGP:
     @torch.no_grad()
     def exact(self, index: int, probes: Tensor) -> ExactOutput | None:
         """One output computed from the kernel, if that gives `posterior` at a few `probes`."""
+        if is_own(self.model):
+            return ExactOutput(self.model, index)
         if any(isinstance(k, InducingPointKernel) for k in self.model.covar_module.modules()):
             return None
         # Not every kernel can be taken apart.

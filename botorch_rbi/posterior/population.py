@@ -123,7 +123,7 @@ class DesignPopulation:
         anchors = box.to_unit(
             tried[margins.argsort(descending=True)[: int((margins >= least).sum())]]
         )
-        continuous = torch.tensor([axis.levels is None for axis in box.axes])
+        continuous = ~box.discrete
         top = found.particles[found.levels == last][:, continuous]
         if not len(anchors) or not continuous.any():
             return found

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.order import ascending, ranks
 from botorch_rbi._utils.sampling import child_seed, spatial_order, systematic_sample, uniforms
 from botorch_rbi.posterior.event import LatentEvent
 
@@ -39,7 +40,7 @@ def upper_rank(margins: Tensor, weights: Tensor, allowed: float | Tensor) -> tup
 
     A design is reliable exactly when the deciding scenario's margin is not negative.
     """
-    order = margins.argsort(dim=-1)
+    order = ascending(margins)
     cumulative = weights.expand_as(margins).gather(-1, order).cumsum(-1)
     rank = (cumulative <= allowed).sum(-1, keepdim=True)
     return order, rank.clamp_max(margins.shape[-1] - 1)
@@ -146,7 +147,7 @@ class ScenarioSampler:
             nearest = deciding_margin(worst, weights, allowed).abs().argsort()[:kept]
             designs = designs[nearest]
             order, rank = upper_rank(worst[nearest], weights, allowed)
-            place = order.argsort(dim=-1)
+            place = ranks(order)
             mass = weights * (place <= rank if allowed < 0.5 else place >= rank)
             mass = (mass / mass.sum(-1, keepdim=True)).mean(0)
             mixture = Mixture.around(*_cluster(z, mass), beta)

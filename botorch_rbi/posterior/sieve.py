@@ -2,8 +2,8 @@
 
 A large pool is needed only to weigh the edge of a design's failure region. So the model is first
 asked at a small pilot pool. Polynomials fitted to those margins predict the rest, and a scenario is
-settled if its prediction clears the limit by a multiple of the worst miss. Scenarios stay open
-where the fit is bad or would have to extrapolate.
+settled if its prediction clears the limit by a multiple of the worst miss so far out. Scenarios
+stay open where the fit is bad or would have to extrapolate.
 """
 
 from itertools import combinations_with_replacement
@@ -16,7 +16,7 @@ from botorch_rbi.posterior.event import CERTAIN, FAR, LatentEvent, Margins
 from botorch_rbi.posterior.scenarios import Scenarios
 
 _MOST_TERMS, _HIGHEST_DEGREE = 64, 5
-_SAFETY = 2.5
+_SAFETY, _FEWEST_MISSES = 2.5, 128
 
 
 class Weighted(NamedTuple):
@@ -50,23 +50,29 @@ class Sieve:
         # No pilot point has a leverage above one. Beyond that, a polynomial says nothing.
         leverage = self._wanted.square().sum(-1)
         self._doubt = torch.where(leverage < 1, _SAFETY * (1 + leverage).sqrt(), torch.inf)
+        # Misses grow outwards. A scenario answers for those up to its own leverage, and some more.
+        known_leverage, self._outwards = self._known.square().sum(-1).sort()
+        beyond = max(_FEWEST_MISSES, len(pilot) // 32)
+        reach = torch.searchsorted(known_leverage, leverage) + beyond
+        self._reach = reach.clamp_max(len(pilot) - 1)
 
     def __call__(self, margins: Margins) -> tuple[Tensor, Tensor]:
-        """`nx x ns` masks of the scenarios that surely fail and that surely pass."""
+        """The `nx x ns` scenarios that surely fail, and those that surely pass each of `L` limits."""
         fails = self._surely_positive(-margins.mean - CERTAIN * margins.sd).any(0)
-        return fails, self._surely_positive(margins.mean - CERTAIN * margins.sd).all(0)
+        return fails, self._surely_positive(margins.mean - CERTAIN * margins.sd)
 
     def _surely_positive(self, values: Tensor) -> Tensor:
         coefficients = values @ self._known
         misses = (values - coefficients @ self._known.T).abs() / self._residual_scale
-        return (coefficients / misses.amax(-1, keepdim=True)) @ self._wanted.T > self._doubt
+        worst = misses[..., self._outwards].cummax(-1).values.index_select(-1, self._reach)
+        return coefficients @ self._wanted.T > worst.mul_(self._doubt)
 
 
 def left_open(
-    event: LatentEvent, designs: Tensor, pool: Scenarios, fails: Tensor, is_open: Tensor
+    event: LatentEvent, designs: Tensor, pool: Scenarios, fails: Tensor, passes: Tensor
 ) -> Weighted:
     """Each design's open scenarios, after one that carries the weight of all that fail."""
-    design, scenario = is_open.nonzero(as_tuple=True)
+    design, scenario = (~(fails | passes.all(0))).nonzero(as_tuple=True)
     counts = design.bincount(minlength=len(designs))
     place = 1 + torch.arange(len(design)).to(design) - (counts.cumsum(0) - counts)[design]
     chosen = design.new_zeros(len(designs), 1 + int(counts.max()))
@@ -76,10 +82,16 @@ def left_open(
     weights[:, 0] = fails.double() @ pool.weights
     weights[design, place] = pool.weights[scenario]
     shape = (len(event.limits), *chosen.shape)
-    margins = Margins(points.new_full(shape, -FAR), points.new_ones(shape))
-    found = event.modelled_margins(points[design, place][None], exact=False)
-    for padded, values in zip(margins, found, strict=True):
-        padded[:, design, place] = values[:, 0]
+    margins = Margins(points.new_full(shape, FAR), points.new_ones(shape))
+    margins.mean[0, :, 0] = -FAR
+    # An output is asked only where one of its own limits is open.
+    for k in range(len(event.outputs)):
+        own = [j for j, limit in enumerate(event.limits) if limit.output == k]
+        asked = ~passes[own].all(0)[design, scenario]
+        at = design[asked], place[asked]
+        found = event.only([k]).modelled_margins(points[at][None], exact=False)
+        for padded, values in zip(margins, found, strict=True):
+            padded[own[0] : own[-1] + 1, *at] = values[:, 0]
     return Weighted(points, margins, weights)
 
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from botorch_rbi._utils.order import ascending
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.scenarios import Scenarios
 from botorch_rbi.problem.box import Box
@@ -71,7 +72,7 @@ class SmoothMargins:
 
 def _rank_weights(margins: Tensor, pool: Scenarios, allowed: float) -> Tensor:
     """Weights that average `... x ns` margins around the deciding one."""
-    order = margins.argsort(dim=-1)
+    order = ascending(margins)
     span = min(allowed, 1 - allowed) * (1e-12 if pool.exact else _SPAN)
     reached = (pool.weights[order].cumsum(-1) - allowed) / span
     # The distribution function of a smooth bump on [-1, 1].

@@ -1,7 +1,8 @@
 """The region in which points are searched, and its map to the unit cube."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -28,6 +29,11 @@ class Axis:
     def is_log(self) -> bool:
         return self.pole is not None
 
+    @property
+    def frame(self) -> tuple[float, float]:
+        """The origin and the unit in which a value enters its scale's log or asinh."""
+        return (self.pole, self.lower - self.pole) if self.pole is not None else self.core or (0, 1)
+
     def rescaled(self, origin: float, width: float) -> "Axis":
         """The same axis for the variable (value - origin) / width."""
         return Axis(
@@ -38,22 +44,6 @@ class Axis:
             None if self.pole is None else (self.pole - origin) / width,
         )
 
-    def to_scale(self, values: Tensor) -> Tensor:
-        if self.pole is not None:
-            # A stray point at or beyond the pole is far away, not undefined.
-            return ((values - self.pole) / (self.lower - self.pole)).clamp_min(1e-30).log()
-        return ((values - self.core[0]) / self.core[1]).asinh() if self.core else values
-
-    def from_scale(self, positions: Tensor) -> Tensor:
-        """The inverse of `to_scale`, or the nearest level of a discrete input."""
-        if self.levels is not None:
-            levels = self.levels.to(positions)
-            marks = self.to_scale(levels)
-            return levels[torch.bucketize(positions.contiguous(), (marks[1:] + marks[:-1]) / 2)]
-        if self.pole is not None:
-            return self.pole + (self.lower - self.pole) * positions.exp()
-        return self.core[0] + self.core[1] * positions.sinh() if self.core else positions
-
 
 class Box:
     """A product of axes. `Box([Axis(0, 1), Axis(2, 5)])` is a plain rectangle."""
@@ -62,6 +52,11 @@ class Box:
         self.axes = tuple(axes)
         ends = [(axis.lower, axis.upper) for axis in self.axes]
         self.bounds = torch.tensor(ends, dtype=torch.double).reshape(-1, 2).T
+        self._logs = [j for j, axis in enumerate(self.axes) if axis.is_log]
+        self._cored = [j for j, axis in enumerate(self.axes) if axis.core and not axis.is_log]
+        self._origin, self._width = (
+            self.bounds.new_tensor([a.frame for a in self.axes]).view(-1, 2).T
+        )
         self._ends = self._to_scale(self.bounds)
 
     def __len__(self) -> int:
@@ -77,24 +72,49 @@ class Box:
 
         Discrete inputs go to the nearest level.
         """
-        if not self.axes:
-            return unit
-        lower, upper = self._ends.to(unit)
-        columns = map(Axis.from_scale, self.axes, torch.lerp(lower, upper, unit).unbind(-1))
-        return torch.stack(list(columns), dim=-1).clamp(*self.bounds.to(unit))
+        points = torch.lerp(*self._ends.to(unit), unit)
+        if self._logs or self._cored:
+            points = _on(_on(points, self._logs, torch.exp), self._cored, torch.sinh)
+            points = self._origin.to(unit) + self._width.to(unit) * points
+        for j, (levels, marks) in self.levels.items():
+            between = (marks[1:] + marks[:-1]).to(unit) / 2
+            points[..., j] = levels.to(unit)[torch.bucketize(unit[..., j].contiguous(), between)]
+        return points.clamp(*self.bounds.to(unit))
+
+    @cached_property
+    def levels(self) -> dict[int, tuple[Tensor, Tensor]]:
+        """By column, each discrete input's values, and where they lie in the unit cube."""
+        return {
+            j: (axis.levels, Box([axis]).to_unit(axis.levels[:, None])[:, 0])
+            for j, axis in enumerate(self.axes)
+            if axis.levels is not None
+        }
+
+    @property
+    def discrete(self) -> Tensor:
+        """Which inputs have levels."""
+        return torch.tensor([axis.levels is not None for axis in self.axes], dtype=torch.bool)
 
     def from_uniform(self, uniform: Tensor) -> Tensor:
         """Like `from_unit`, but all levels of a discrete input are equally likely."""
         points = self.from_unit(uniform)
-        for j, axis in enumerate(self.axes):
-            if axis.levels is not None:
-                count = len(axis.levels)
-                index = (uniform[..., j] * count).long().clamp(0, count - 1)
-                points[..., j] = axis.levels.to(uniform)[index]
+        for j, (levels, _) in self.levels.items():
+            index = (uniform[..., j] * len(levels)).long().clamp(0, len(levels) - 1)
+            points[..., j] = levels.to(uniform)[index]
         return points
 
     def _to_scale(self, points: Tensor) -> Tensor:
-        if not any(axis.core or axis.is_log for axis in self.axes):
+        if not (self._logs or self._cored):
             return points
-        pairs = zip(self.axes, points.unbind(-1), strict=True)
-        return torch.stack([axis.to_scale(column) for axis, column in pairs], dim=-1)
+        points = (points - self._origin.to(points)) / self._width.to(points)
+        # A stray point at or beyond a pole is far away, not undefined.
+        points = _on(points, self._logs, lambda ratios: ratios.clamp_min(1e-30).log())
+        return _on(points, self._cored, torch.asinh)
+
+
+def _on(points: Tensor, columns: list[int], function: Callable[[Tensor], Tensor]) -> Tensor:
+    """`points`, with `function` applied to some of its columns."""
+    if not columns:
+        return points
+    index = torch.tensor(columns, device=points.device)
+    return points.index_copy(-1, index, function(points.index_select(-1, index)))

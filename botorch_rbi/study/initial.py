@@ -47,9 +47,8 @@ def space_filling_point(problem: Problem, taken: Tensor, seed: int) -> Tensor:
     generator = torch.Generator().manual_seed(child_seed(seed, 0))
     strata = torch.multinomial(emptiest, _NUM_TRIALS, replacement=True, generator=generator).T
     trials = (strata + uniforms(_NUM_TRIALS, len(box), child_seed(seed, 1))) / size
-    discrete = torch.tensor([axis.levels is not None for axis in box.axes])
     anywhere = uniforms(_NUM_TRIALS, len(box), child_seed(seed, 2))
-    points = torch.where(discrete, box.from_uniform(anywhere), box.from_unit(trials))
+    points = torch.where(box.discrete, box.from_uniform(anywhere), box.from_unit(trials))
     if problem.constraints:
         points = _allowed(problem, points, child_seed(seed, 3))
     if not len(taken):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,7 +35,7 @@ class Data:
     @property
     def is_whole(self) -> bool:
         """Whether the likelihood takes in every row but the copies."""
-        return len(self.y[self.rows]) >= int((~self.copies()).sum())
+        return len(self.y[self.rows]) >= int((~self.copies).sum())
 
     def take(self, rows: Tensor | slice | list[int]) -> "Data":
         """Some of the rows, with the same range."""
@@ -44,14 +43,16 @@ class Data:
         unit, y, known_noise, unknown = (column[rows] for column in columns)
         return Data(unit, y, known_noise, unknown, self.low, self.high, self.limits)
 
+    @cached_property
     def copies(self) -> Tensor:
         """Whether each row is an earlier one over again, which says nothing about jitter."""
-        _, first = np.unique(torch.column_stack([self.unit, self.y]), axis=0, return_index=True)
-        return self.unknown.index_fill(0, torch.from_numpy(first), False)
+        rows = torch.column_stack([self.unit, self.y]).cpu().numpy()
+        first = {row.tobytes(): index for index, row in reversed([*enumerate(rows)])}
+        return self.unknown.index_fill(0, self.y.new_tensor([*first.values()]).long(), False)
 
     def subset(self, most: int) -> "Data":
         """The same data, with the likelihood restricted to `most` scattered rows and no copies."""
-        rows = (~self.copies()).nonzero()[:, 0]
+        rows = (~self.copies).nonzero()[:, 0]
         if len(rows) <= most:
             return replace(self, rows=rows)
         # Unlike a fixed stride, the golden ratio falls in step with no grid or Sobol sequence.

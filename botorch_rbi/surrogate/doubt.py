@@ -4,7 +4,7 @@ A fit is tuned to its own data, so its errors there flatter it. Its forecasts ca
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ _PRIOR_WEIGHT = 4
 _LARGEST_ERROR = 30
 # The variance of the shared error, in posterior variances, for a fit that explains nothing.
 _MOST_SHARED = 3
+# A forecast reaches so many times as far as its 95% interval.
+_REACH = 2
 _MEAN_ABSOLUTE_NORMAL = math.sqrt(2 / math.pi)
 
 
@@ -69,6 +71,20 @@ def measure_doubt(forecasts: Iterable[Forecast]) -> Doubt:
     scale = (weights @ ratios + _PRIOR_WEIGHT) / (weights.sum() + _PRIOR_WEIGHT)
     unexplained = np.average(sds.clip(max=1), weights=weights) if len(sds) else 1.0
     return Doubt(max(1.0, float(scale)) ** 2, math.sqrt(_MOST_SHARED * unexplained))
+
+
+def surprised(forecasts: Sequence[Forecast], count: int) -> bool:
+    """Whether one of the last `count` results lay outside its interval."""
+    return any(not each.low <= each.result <= each.high for each in forecasts[-count:])
+
+
+def comes_near(forecasts: Sequence[Forecast], limits: Sequence[float]) -> bool:
+    """Whether a limit was in reach of a recent forecast, or it is too early to say."""
+    return len(forecasts) < _PRIOR_WEIGHT or any(
+        abs(limit - each.median) <= _REACH * (each.high - each.low) / 2
+        for each in forecasts[-_HALF_LIFE:]
+        for limit in limits
+    )
 
 
 def forecast(process: Process, data: Data, count: int, doubt: Doubt) -> list[Forecast]:

@@ -31,7 +31,7 @@ class _Point(NamedTuple):
 
 def find_mode(structure: Structure, data: Data, start: Parameters, max_steps: int) -> Mode:
     """Climb from `start`; groups that it lacks begin at the mean of their prior."""
-    prior = Prior(structure, data.unit.shape[1])
+    prior = Prior(structure, data.unit.shape[1], data.unit.device)
 
     def at(theta: Tensor) -> _Point:
         theta = theta.clamp(prior.low, prior.high)

@@ -13,20 +13,29 @@ from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.surrogate.data import Data
-from botorch_rbi.surrogate.doubt import Forecast, forecast, measure_doubt
+from botorch_rbi.surrogate.doubt import Forecast, comes_near, forecast, measure_doubt, surprised
 from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.failures import FailureRegions
 from botorch_rbi.surrogate.likelihood import Structure
 from botorch_rbi.surrogate.model import Surrogate, SurrogateList, surrogates_in
 from botorch_rbi.surrogate.process import build_process
-from botorch_rbi.surrogate.record import Record, WarmStart, from_json, row_keys, to_json
-from botorch_rbi.surrogate.search import Memory, most_fitted, search
+from botorch_rbi.surrogate.record import (
+    Record,
+    WarmStart,
+    forecasts_in,
+    from_json,
+    row_keys,
+    to_json,
+)
+from botorch_rbi.surrogate.search import Memory, most_fitted, rivals_due, search
 from botorch_rbi.surrogate.success import with_failures
 from botorch_rbi.surrogate.wild import wild_results
 
 MAX_TRAINING_POINTS = 4000
 # The most rows that a fit from scratch predicts, to measure its doubt.
 _HELD_OUT = 16
+# After more new rows than this, and than this share of all, the search starts afresh.
+_MOST_NEW, _MOST_GROWTH = 4, 0.03
 
 
 def fit_surrogate(
@@ -73,9 +82,15 @@ def fit_outputs(
 ) -> Model:
     """`fit_surrogate` for checked tensors, of which no row is wild."""
     starts = warm_start if warm_start and len(warm_start) == Y.shape[1] else [None] * Y.shape[1]
+    limits = problem.limits.T.tolist()
+    near = [
+        comes_near([*forecasts_in(start).values()], ends)
+        for start, ends in zip(starts, limits, strict=True)
+    ]
+    shares = [is_near / sum(near) for is_near in near] if any(near) else [1 / len(near)] * len(near)
     models = [
-        fit_output(X, y, problem.box, noise, limits.tolist(), start)
-        for y, noise, limits, start in zip(Y.T, Yvar.T, problem.limits.T, starts, strict=True)
+        fit_output(X, y, problem.box, *rest, share=share)
+        for y, *rest, share in zip(Y.T, Yvar.T, limits, starts, shares, strict=True)
     ]
     return models[0] if len(models) == 1 else SurrogateList(*models)
 
@@ -94,6 +109,7 @@ def fit_output(
     limits: Sequence[float] = (),
     warm_start: WarmStart | None = None,
     structure: Structure | None = None,
+    share: float = 1.0,
 ) -> Surrogate:
     """The surrogate of `n` values at `n x d` points, in double precision.
 
@@ -106,17 +122,17 @@ def fit_output(
         warm_start: The `warm_start` of an earlier surrogate. For the same data it gives that
             surrogate again.
         structure: Fixes what the evidence would otherwise choose.
+        share: This output's share of the search for better structures, after a `warm_start`.
     """
     n, d = X.shape
     if not 1 <= n <= MAX_TRAINING_POINTS:
         raise ValueError(f"`X` must have between 1 and {MAX_TRAINING_POINTS} rows, not {n}.")
-    unit, values = box.to_unit(X).cpu(), y.cpu()
-    known = torch.full_like(values, math.nan) if noise is None else noise.cpu()
+    unit, known = box.to_unit(X), torch.full_like(y, math.nan) if noise is None else noise
 
     def data_of(rows: slice) -> Data:
-        return Data.of(unit[rows], values[rows], known[rows], limits).subset(most_fitted(d))
+        return Data.of(unit[rows], y[rows], known[rows], limits).subset(most_fitted(d))
 
-    data, earlier = data_of(slice(None)), from_json(warm_start, d)
+    data, earlier = data_of(slice(None)), from_json(warm_start, d, X.device)
     keys = row_keys(data)
     if earlier and set(earlier.keys).isdisjoint(keys):  # As when the box has changed.
         earlier = None
@@ -124,33 +140,43 @@ def fit_output(
     if earlier is None and (held_out := min(_HELD_OUT, n // 4, n - d - 2)) > 0:
         # With no earlier fit to put to the test, one is made without the latest rows.
         first = data_of(slice(n - held_out))
-        memory = _choose(first, {}, n, structure)
+        memory = _choose(first, {}, None, structure)
         earlier = Record(keys[:-held_out], [first.low, first.high], memory, {})
     earlier = earlier or Record([], [], {}, {})
 
     memory, covered = earlier.memory, [data.low, data.high]
+    forecasts = _forecasts(earlier, data, keys)
     if (earlier.keys, earlier.covered) != (keys, covered):
         num_new = max(1, len(set(keys) ^ set(earlier.keys)))
-        # A fit to a subset gains nothing from the few rows that were held out.
-        if is_warm or len(earlier.keys) < most_fitted(d):
-            memory = _choose(data, memory, num_new, structure)
-    record = Record(keys, covered, memory, _forecasts(earlier, data, keys))
+        is_step = is_warm and num_new <= max(_MOST_NEW, n * _MOST_GROWTH)
+        turns = rivals_due(n - num_new, n, share) if is_step else None
+        if is_step:
+            is_stale = (
+                bool(turns)
+                or earlier.covered != covered
+                or surprised([*forecasts.values()], num_new)
+            )
+        else:
+            # A fit to a subset gains nothing from the few rows that were held out.
+            is_stale = is_warm or len(earlier.keys) < most_fitted(d)
+        memory = _choose(data, memory, turns, structure) if is_stale else memory
+    record = Record(keys, covered, memory, forecasts)
 
     doubt = measure_doubt(record.forecasts.values())
     process = build_process(*next(iter(memory.items())), data).inflated(doubt.inflation)
     by_row = {i: record.forecasts[key] for i, key in enumerate(keys) if key in record.forecasts}
-    noise = process.noise_of(data).to(X)
+    noise = process.noise_of(data)
     return Surrogate(X, y, noise, box, process, doubt.shared_error, by_row, to_json(record, d))
 
 
-def _choose(data: Data, memory: Memory, num_new: int, structure: Structure | None) -> Memory:
+def _choose(data: Data, memory: Memory, turns: range | None, structure: Structure | None) -> Memory:
     """Structures with their hyperparameters, the best first."""
     if data.y.min() == data.y.max():
         # Equal values say nothing about scales, and their likelihood has no maximum.
         return {Structure(): find_mode(Structure(), data, {}, max_steps=0).parameters}
     if structure:
         return {structure: find_mode(structure, data, {}, max_steps=30).parameters}
-    return search(data, memory, num_new, turn=len(data.y))[0]
+    return search(data, memory, turns)[0]
 
 
 def _forecasts(earlier: Record, data: Data, keys: list[str]) -> dict[str, Forecast]:

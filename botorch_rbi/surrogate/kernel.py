@@ -1,6 +1,7 @@
 """The surrogate's covariance: a constant, a linear trend, joint terms, and main effects."""
 
 import math
+from functools import reduce
 
 import torch
 from gpytorch.kernels import Kernel
@@ -118,33 +119,30 @@ class SumKernel(Kernel):
             if x1 is x2:
                 return self.variance + self.trend * x1.square().sum(-1)
             return self.forward(x1[..., None, :], x2[..., None, :])[..., 0, 0]
-        total = None
-        for to_scaled, variance in zip(self.maps, self.joint_variances, strict=True):
+        total = x1.new_tensor(MEAN_VARIANCE)
+        for j, to_scaled in enumerate(self.maps.unbind()):
             term = correlation(self.family, distances_squared(x1 @ to_scaled, x2 @ to_scaled))
-            total = term * variance if total is None else total.addcmul_(term, variance)
-        assert total is not None
+            add = Tensor.addcmul_ if j else Tensor.addcmul
+            total = add(total, term, self.joint_variances[j])
         if self.trend:
             total += x1 @ (self.trend * x2).mT
-        return self._add_main_effects(total, x1, x2)
+        return self._add_main_effects(total, x1, x2) if len(self.main_lengths) else total
 
     def _add_main_effects(self, total: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
         # On a grid of designs by scenarios, a column is constant along one axis. Its main effect
         # is computed once, and only sums of such small arrays are broadcast to the full size.
-        by_shape: dict[torch.Size, Tensor] = {}
-        for j, (length, variance) in enumerate(
-            zip(self.main_lengths, self.main_variances, strict=True)
-        ):
-            gaps = (
-                _collapsed(x1[..., j] / length)[..., None]
-                - _collapsed(x2[..., j] / length)[..., None, :]
-            )
-            term = correlation(self.family, gaps * gaps) * variance
-            by_shape[term.shape] = (
-                by_shape[term.shape].add_(term) if term.shape in by_shape else term
-            )
-        for term in by_shape.values():
-            total.add_(term)
-        return total.add_(MEAN_VARIANCE)
+        by_shape = {total.shape: total}
+        columns = zip(
+            (x1 / self.main_lengths).unbind(-1), (x2 / self.main_lengths).unbind(-1), strict=True
+        )
+        for (a, b), variance in zip(columns, self.main_variances.unbind(), strict=True):
+            gaps = _collapsed(a)[..., None] - _collapsed(b)[..., None, :]
+            term = correlation(self.family, gaps.square_())
+            if term.shape in by_shape:
+                by_shape[term.shape].addcmul_(term, variance)
+            else:
+                by_shape[term.shape] = term * variance
+        return reduce(Tensor.add_, by_shape.values())
 
 
 def _collapsed(column: Tensor) -> Tensor:
@@ -152,7 +150,7 @@ def _collapsed(column: Tensor) -> Tensor:
         for first in (column[:, :1], column[:1]):
             if torch.equal(column, first.expand_as(column)):
                 return first
-    return column
+    return column.contiguous()
 
 
 def distances_squared(a: Tensor, b: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ class Prior:
         variances: One for each entry that is a variance of the kernel, and zero for the rest.
     """
 
-    def __init__(self, structure: Structure, d: int) -> None:
+    def __init__(self, structure: Structure, d: int, device: torch.device | None = None) -> None:
         # A second joint term starts smaller and shorter, so that the two can part.
         length, terms = math.log(0.5 * math.sqrt(d)), structure.joint_terms
         groups = {
@@ -51,7 +51,7 @@ class Prior:
 
         self._sizes = {name: len(group.means) for name, group in groups.items()}
         rows = [(mean, *group[1:]) for group in groups.values() for mean in group.means]
-        self.mean, sd, self.low, self.high = torch.tensor(rows, dtype=torch.double).T
+        self.mean, sd, self.low, self.high = torch.tensor(rows, dtype=torch.double, device=device).T
         self.covariance = sd.square().diag()
         for kind, shared_sd in _SHARED_SD.items():
             self.covariance += shared_sd**2 * torch.outer(self._of_kind(kind), self._of_kind(kind))
@@ -72,4 +72,4 @@ class Prior:
 
     def _of_kind(self, kind: str) -> Tensor:
         flags = [name.endswith(kind) for name, size in self._sizes.items() for _ in range(size)]
-        return torch.tensor(flags, dtype=torch.double)
+        return self.mean.new_tensor(flags)

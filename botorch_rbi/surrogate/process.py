@@ -84,7 +84,7 @@ def build_process(structure: Structure, parameters: Parameters, data: Data) -> P
 
 def _confirmed_noise(process: Process, data: Data) -> float:
     told = float(data.known_noise[~data.unknown].mean().nan_to_num())
-    rows = (data.unknown & ~data.copies()).nonzero()[:, 0]
+    rows = (data.unknown & ~data.copies).nonzero()[:, 0]
     later, earlier = (rows[index] for index in repeats(data.unit[rows]))
     if not len(later):
         return told

@@ -34,7 +34,7 @@ class Record(NamedTuple):
 
 def row_keys(data: Data) -> list[str]:
     """A short name for each row, by which a later fit knows it wherever it then stands."""
-    rows = torch.column_stack([data.unit, data.y, data.known_noise, data.unknown]).numpy()
+    rows = torch.column_stack([data.unit, data.y, data.known_noise, data.unknown]).cpu().numpy()
     return [hashlib.blake2b(row.tobytes(), digest_size=5).hexdigest() for row in rows]
 
 
@@ -52,16 +52,21 @@ def to_json(record: Record, num_inputs: int) -> WarmStart:
     }
 
 
-def from_json(stored: WarmStart | None, num_inputs: int) -> Record | None:
+def from_json(stored: WarmStart | None, num_inputs: int, device: torch.device) -> Record | None:
     """The record, unless it is of another version or of other inputs."""
     if not stored or (stored.get("version"), stored.get("inputs")) != (_VERSION, num_inputs):
         return None
     memory = {
         Structure(*(entry[field] for field in Structure._fields)): {
-            name: torch.tensor(values, dtype=torch.double)
+            name: torch.tensor(values, dtype=torch.double, device=device)
             for name, values in entry["parameters"].items()
         }
         for entry in stored["structures"]
     }
-    forecasts = {key: Forecast(*values) for key, *values in stored["forecasts"]}
-    return Record(stored["rows"], stored["covered"], memory, forecasts)
+    return Record(stored["rows"], stored["covered"], memory, forecasts_in(stored))
+
+
+def forecasts_in(stored: WarmStart | None) -> dict[str, Forecast]:
+    """Those of a stored record, unless it is of another version."""
+    rows = stored["forecasts"] if stored and stored.get("version") == _VERSION else []
+    return {key: Forecast(*values) for key, *values in rows}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from botorch_rbi.surrogate.data import Data
 from botorch_rbi.surrogate.evidence import Mode, find_mode
@@ -22,9 +23,16 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
 # looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
-_PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "joint_terms": 0.5, "bends": 0.5, "shear": 2.0, "trend": 0.5}
+_PENALTIES = {
+    "noisy": 4.0,
+    "main_effects": 2.0,
+    "joint_terms": 0.5,
+    "bends": 0.5,
+    "shear": 2.0,
+    "trend": 0.5,
+}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
-_RIVALS_PER_POINT, _REMEMBERED = 3, 12
+_RIVALS_PER_POINT, _RIVAL_WORK, _REMEMBERED = 3, 150, 12
 _FIT_WORK = 600_000
 
 Memory = dict[Structure, Parameters]
@@ -35,15 +43,29 @@ def most_fitted(num_inputs: int) -> int:
     return math.isqrt(_FIT_WORK // num_inputs)
 
 
-def search(data: Data, memory: Memory, num_new: int, turn: int) -> tuple[Memory, float]:
+def rivals_due(before: int, after: int, share: float) -> range:
+    """Which rivals challenge the best structure, as the results grow from `before` to `after`.
+
+    The evidence changes with the factor by which they grow, so rivals come ever more rarely. An
+    output gets its `share` of them, so that a step costs about the same however many there are.
+    """
+    if not share:
+        return range(0)
+    knee = share * _RIVAL_WORK / _RIVALS_PER_POINT
+
+    def so_far(count: int) -> int:
+        return int(_RIVALS_PER_POINT * (min(count, knee) + knee * math.log(max(count / knee, 1))))
+
+    return range(so_far(before), so_far(after))
+
+
+def search(data: Data, memory: Memory, turns: range | None = None) -> tuple[Memory, float]:
     """Structures with their hyperparameters, the best first, and the log evidence of the best.
 
     Args:
         data: The observations.
         memory: The result of an earlier search, or nothing.
-        num_new: How many observations have come since. After a few, only some rivals challenge
-            the best structure, so that every step of a study costs about the same.
-        turn: Decides which rivals are next.
+        turns: The only rivals that challenge the best remembered structure. By default all do.
     """
     modes: dict[Structure, Mode] = {}
 
@@ -62,13 +84,13 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> tuple[Memory,
         smooth_with_noise = leader._replace(
             family="rbf", joint_terms=1, noisy=bool(data.unknown.any())
         )
-        starts = [(leader, {}), _nearly_polynomial(data.unit.shape[1]), (smooth_with_noise, {})]
+        starts = [(leader, {}), _nearly_polynomial(data.unit), (smooth_with_noise, {})]
         return [(structure, start, _COLD_STEPS) for structure, start in starts]
 
     memory = {s: parameters for s, parameters in memory.items() if _allowed(s, data)}
     if memory:
         attempt(*next(iter(memory.items())), _WARM_STEPS)
-    if memory and num_new <= 4 and modes[best()].evidence > -torch.inf:
+    if memory and turns is not None and modes[best()].evidence > -torch.inf:
         leader = best()
         near = [
             (s, memory.get(s, modes[leader].parameters), _RIVAL_STEPS)
@@ -76,7 +98,7 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> tuple[Memory,
         ]
         fresh = fresh_starts(leader)
         rivals = [*fresh, *near[:4], fresh[1], *near[4:]]
-        for i in range(_RIVALS_PER_POINT * (turn - num_new), _RIVALS_PER_POINT * turn):
+        for i in turns[: len(rivals)]:
             attempt(*rivals[i % len(rivals)])
     else:
         attempt(Structure(), {}, _COLD_STEPS)
@@ -94,17 +116,16 @@ def search(data: Data, memory: Memory, num_new: int, turn: int) -> tuple[Memory,
     return {s: found.get(s) or memory[s] for s in kept}, modes[ranked[0]].evidence
 
 
-def _nearly_polynomial(d: int) -> tuple[Structure, Parameters]:
+def _nearly_polynomial(unit: Tensor) -> tuple[Structure, Parameters]:
     """Long length scales with large variances: a mode that a climb from the prior seldom finds."""
+    d = unit.shape[1]
     start = {
         "joint_lengths": [2.0] * d,
         "joint_variances": [8.0],
         "main_lengths": [-0.9] * d,
         "main_variances": [6.0] * d,
     }
-    return Structure("rbf", main_effects=d > 1), {
-        k: torch.tensor(v).double() for k, v in start.items()
-    }
+    return Structure("rbf", main_effects=d > 1), {k: unit.new_tensor(v) for k, v in start.items()}
 
 
 def _neighbours(structure: Structure, data: Data, *choices: str) -> Iterator[Structure]:

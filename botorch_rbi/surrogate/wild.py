@@ -76,5 +76,5 @@ def _log_evidence(rows: Table, limits: tuple[float, ...]) -> float:
     """That of the best process for rows of unit-cube inputs and a value."""
     table = torch.tensor(rows, dtype=torch.double)
     data = Data.of(table[:, :-1], table[:, -1], torch.full_like(table[:, -1], math.nan), limits)
-    evidence = search(data.subset(len(rows)), {}, len(rows), turn=0)[1]
+    evidence = search(data.subset(len(rows)), {})[1]
     return evidence - len(rows) * math.log(2 * math.pi) / 2

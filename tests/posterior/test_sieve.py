@@ -21,31 +21,32 @@ def margins_of(values):
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(1, 12), st.floats(0.1, 5), st.floats(-1, 2), st.integers(0, 1000))
-def test_hardly_a_scenario_is_settled_on_the_wrong_side(dim, frequency, offset, seed):
+@pytest.mark.parametrize("size", [128, 1024])
+def test_hardly_a_scenario_is_settled_on_the_wrong_side(size, dim, frequency, offset, seed):
     directions = normals(dim, 2, seed) / dim**0.5
 
     def margin(s):
         first, second = (s @ directions).T
         return offset + first + 0.5 * (frequency * second).sin() - 0.3 * first.abs()
 
-    pilot, pool = normals(128, dim, seed + 1), normals(2048, dim, seed + 1)
+    pilot, pool = normals(size, dim, seed + 1), normals(16 * size, dim, seed + 1)
     fails, passes = Sieve(pilot, pool)(margins_of(margin(pilot)))
     # The sampling error of the pool is about 10 scenarios.
-    assert (fails[0] & (margin(pool) > 0)).sum() + (passes[0] & (margin(pool) < 0)).sum() <= 1
+    assert (fails[0] & (margin(pool) > 0)).sum() + (passes[0, 0] & (margin(pool) < 0)).sum() <= 1
 
 
 def test_a_smooth_margin_leaves_few_central_scenarios_open():
     pilot, pool = normals(128, 3, 0), normals(2048, 3, 0)
     fails, passes = Sieve(pilot, pool)(margins_of(1.6 - pilot[:, 0] - (pilot[:, 1] / 9).exp()))
-    assert (fails | passes)[0, pool.norm(dim=1) < 2].double().mean() > 0.99
+    assert (fails | passes[0])[0, pool.norm(dim=1) < 2].double().mean() > 0.99
 
 
 def test_a_value_that_the_pilot_never_saw_stays_open():
     pool = torch.cat([normals(2048, 1, 0), torch.zeros(2048, 1)], dim=1)
     pool[-3:, 1] = 1
     _, passes = Sieve(pool[:128], pool)(margins_of(10 + pool[:128, 0]))
-    assert passes[0, :-3][pool[:-3, 0].abs() < 2].all()
-    assert not passes[0, -3:].any()
+    assert passes[0, 0, :-3][pool[:-3, 0].abs() < 2].all()
+    assert not passes[0, 0, -3:].any()
 
 
 def assert_the_sieve_changes_nothing(model, problem, monkeypatch):
