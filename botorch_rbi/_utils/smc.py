@@ -102,17 +102,32 @@ class Population:
         self._proposal.restart()
         return chosen
 
-    def sweep(self, likelihood: Likelihood, beta: float = 1.0, slow: bool = False) -> Tensor:
-        """One Metropolis step each; returns which moved. Once `slow`, proposals stay richer."""
+    def sweep(
+        self,
+        likelihood: Likelihood,
+        beta: float = 1.0,
+        slow: bool = False,
+        free: Tensor | None = None,
+    ) -> Tensor:
+        """One Metropolis step each; returns which moved. Once `slow`, proposals stay richer.
+
+        With `free`, only those particles move, and the likelihood must be a region's indicator. It
+        is then spared the proposals that the prior alone rejects.
+        """
 
         def log_target(scores: Tensor, values: Tensor) -> Tensor:
             return values[:, 0] + beta * values[:, 1] - scores.square().sum(-1) / 2
 
         self._slow |= slow
         scores, correction = self._proposal.propose(self.scores, self.random, self._slow)
-        values = likelihood(scores)
-        ratio = log_target(scores, values) - log_target(self.scores, self.values)
-        accepted = self.random(torch.rand, len(scores)).log() < ratio + correction
+        values = likelihood(scores) if free is None else torch.zeros_like(self.values)
+        bar = self.random(torch.rand, len(scores)).log() + log_target(self.scores, self.values)
+        if free is not None:
+            asked = free & (bar < log_target(scores, values) + correction)
+            values[:, 0] = -torch.inf
+            if asked.any():
+                values[asked] = likelihood(scores[asked])
+        accepted = bar < log_target(scores, values) + correction
         self.scores = torch.where(accepted[:, None], scores, self.scores)
         self.values = torch.where(accepted[:, None], values, self.values)
         self._proposal.adapt(accepted)

@@ -113,8 +113,13 @@ def confined(particles: Tensor, values: Tensor, seed: int) -> Population:
     return Population(particles, values, torch.Generator().manual_seed(seed), proposal)
 
 
-def mix(population: Population, within: Callable[[Tensor], Tensor], staying: float) -> None:
-    """Move particles within a region until at most the share `staying` is where it was."""
+def mix(
+    population: Population,
+    within: Callable[[Tensor], Tensor],
+    staying: float,
+    free: Tensor | None = None,
+) -> None:
+    """Move the `free` particles, or all, within a region until only the share `staying` is left."""
     count, dim = population.scores.shape
     # A handful of distinct particles has no shape to fit a proposal to.
     if len(population.scores.unique(dim=0)) < min(2 * dim + 4, count):
@@ -123,10 +128,11 @@ def mix(population: Population, within: Callable[[Tensor], Tensor], staying: flo
         )
         unfitted.move(within, memory=0.0, beta=0.0)
         population.scores, population.values = unfitted.scores, unfitted.values
-    stayed = torch.ones(count, dtype=torch.bool)
+    free = population.scores.new_ones(count, dtype=torch.bool) if free is None else free
+    stayed = free.clone()
     for _ in range(_MOST_SWEEPS):
-        stayed &= ~population.sweep(within, beta=0.0, slow=True)
-        if stayed.double().mean() <= staying:
+        stayed &= ~population.sweep(within, beta=0.0, slow=True, free=free)
+        if stayed.sum() <= staying * free.sum():
             return
 
 

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.acquisition.designs import WeightedDesigns, choose_designs
+from botorch_rbi.posterior.climb import deciding_margins
 from botorch_rbi.posterior.deciding import on_deciding_outputs
-from botorch_rbi.posterior.descent import Descent
+from botorch_rbi.posterior.descent import ROUGHLY, Descent
 from botorch_rbi.posterior.event import LatentEvent
 from botorch_rbi.posterior.failure import Effort, law_on, own_scenarios
-from botorch_rbi.posterior.optima import SHORT, local_optima, merits, starting_points
+from botorch_rbi.posterior.optima import SHORT, best_starts, local_optima, merits
 from botorch_rbi.posterior.population import DesignPopulation, adapt_all, scenario_samplers
 from botorch_rbi.posterior.scenarios import Scenarios, ScenarioSampler
 from botorch_rbi.problem.cost import Cost
@@ -27,8 +28,7 @@ _FIRST_POINTS = 24576
 _NUM_DESIGNS, _NUM_SCENARIOS = 48, 512
 # The margins of a hopeful and of a sure optimum are moved by so many standard deviations.
 _HOPEFUL, _SURE = -1.5, 1.645
-# Optima that only steer the calls are found to this share of the box.
-_ROUGHLY = 1e-4
+_CLIMB_EVERY = 6
 # An interval narrower than this share of its probability is worth testing elsewhere.
 _NARROW = 0.5
 _ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
@@ -76,14 +76,15 @@ def without_far_limits(aim_of: Callable[[LatentEvent], Aim], event: LatentEvent,
         aim = aim_of(event.keeping(outputs))
         return aim.designs.values, aim
 
-    tried = event.tried[-_NUM_DESIGNS:, : len(problem.design_names)]
-    guesses = torch.cat([problem.allowed_designs(_NUM_DESIGNS, seed), tried])
+    guesses = problem.allowed_designs(_NUM_DESIGNS, seed).to(event.device)
+    guesses = torch.cat([guesses, event.tried_designs(_NUM_DESIGNS)])
     return on_deciding_outputs(search, event, guesses, seed)
 
 
 def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) -> Aim:
     """Designs count by their volume."""
-    samplers, population = _population(event, pools, seed)
+    samplers = scenario_samplers(event, child_seed(seed, 0))
+    population = _population(event, samplers, pools, seed, with_sds=True)
     # Outputs with one α share the work of one.
     count = _NUM_SCENARIOS // min(2, len(event.outputs) // len(event.groups))
     designs = choose_designs(event, population, _NUM_DESIGNS)
@@ -94,15 +95,27 @@ def cheapest_design(
     event: LatentEvent, pools: Sequence[Scenarios] | None, cost: Cost, seed: int
 ) -> Aim:
     """Designs count by what they would save against the cheapest sure one."""
-    samplers, population = _population(event, pools, seed, with_sds=False)
-    descent = Descent(event, pools or _pools(samplers, 256), cost, _ROUGHLY)
-    starts = starting_points(descent, population, 4)
+    samplers = scenario_samplers(event, child_seed(seed, 0))
+    tried = event.tried_designs(_NUM_DESIGNS // 2)
+    # Descents find their own way into a small set. Only now and then is it climbed for them.
+    if len(tried) and seed % _CLIMB_EVERY:
+        if not pools:
+            adapt_all(samplers, tried[-8:])
+        designs = torch.cat(
+            [event.problem.allowed_designs(2 * _NUM_DESIGNS, seed).to(tried), tried]
+        )
+        margins = deciding_margins(event, pools or _pools(samplers, 0), designs)
+    else:
+        population = _population(event, samplers, pools, seed, with_sds=False)
+        designs, margins = population.designs, population.margins
+    descent = Descent(event, pools or _pools(samplers, 256), cost, ROUGHLY)
+    starts = best_starts(descent, designs, margins, 4)
     hopeful = local_optima(descent, starts, _HOPEFUL, seed, steps=20)
     hopeful = hopeful[merits(descent, hopeful, _HOPEFUL, -0.05) > SHORT][:3]
     if len(hopeful):
         if not pools:
             adapt_all(samplers, descent.box.from_unit(hopeful))
-        descent = Descent(event, pools or _pools(samplers, 256), cost, _ROUGHLY)
+        descent = Descent(event, pools or _pools(samplers, 256), cost, ROUGHLY)
         if designs := _savers(descent, hopeful, event.device):
             return Aim(event, designs, pools or _pools(samplers))
     # With no optimum in sight, the set comes first.
@@ -154,14 +167,17 @@ def _safe_shell(event: LatentEvent, design: Tensor, failure: float, seed: int) -
 
 
 def _population(
-    event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int, with_sds: bool = True
-) -> tuple[list[ScenarioSampler], DesignPopulation]:
-    samplers = scenario_samplers(event, child_seed(seed, 0))
+    event: LatentEvent,
+    samplers: Sequence[ScenarioSampler],
+    pools: Sequence[Scenarios] | None,
+    seed: int,
+    with_sds: bool,
+) -> DesignPopulation:
     each = len(pools[0].values) if pools else max(sampler.fewest for sampler in samplers)
     # A point's cost grows with the outputs and the square of the training set.
     each *= len(event.outputs) * (1 + event.outputs[0].width // 800)
     size = min(max(_FIRST_POINTS // each, 96), 1536)
-    return samplers, DesignPopulation(
+    return DesignPopulation(
         event, samplers, size, child_seed(seed, 1), with_sds=with_sds, pools=pools
     )
 

@@ -15,6 +15,7 @@ def register(subparsers: Any) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, help="the page (default: beside the TOML file, as .html)"
     )
+    parser.add_argument("--full", action="store_true", help="leave nothing out for a large study")
     add_design_argument(
         parser, "--design", "the design to review (default: the cheapest or safest)"
     )
@@ -32,7 +33,7 @@ def report(arguments: argparse.Namespace) -> None:
 
     names = study.problem.design_names
     design = None if arguments.design is None else named_design(arguments.design, names)
-    page = report_page(study, arguments.file.stem, design)
+    page = report_page(study, arguments.file.stem, design, arguments.full)
     path.write_text(page, encoding="utf-8", errors="replace")
     print(f"Wrote {path}.")
 

@@ -30,9 +30,9 @@ def largest_box(
     # Any of a box's faces may be the one that fails.
     doubt = -float(torch.special.ndtri(torch.tensor((1 - confidence) / (2 * len(box)))))
     if around is None:
-        rows, _, p = survey.coarse().sample()
-        unit = box.to_unit(torch.cat([survey.nearest[None], survey.population.designs[rows]]))
-        depth = torch.where(p >= confidence, survey.population.margins[rows], -torch.inf)
+        (rows, _, p), population = survey.coarse.sample(), survey.coarse.population
+        unit = box.to_unit(torch.cat([survey.coarse.nearest[None], population.designs[rows]]))
+        depth = torch.where(p >= confidence, population.margins[rows], -torch.inf)
         depth = torch.cat([depth.new_tensor([torch.inf]), depth])
         reach = unit[depth > -torch.inf].std(0, correction=0)
         centres = unit[best_apart(unit, depth, _NUM_STARTS, reach)]

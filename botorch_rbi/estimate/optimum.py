@@ -5,6 +5,7 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 import torch
+from scipy.special import ndtri, stdtrit
 from torch import Tensor
 
 from botorch_rbi.estimate.survey import Survey
@@ -16,6 +17,7 @@ from botorch_rbi.problem.cost import Cost
 _NUM_STARTS, _NUM_FINALISTS, _MOST_RETREATS, _NUM_HALVINGS = 6, 3, 8, 4
 # More than the search's own scenarios misjudge a margin by, in standard deviations of the output.
 _SAMPLING_SLACK = 0.02
+_DEGREES_OF_FREEDOM = 4
 
 
 def cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor | None:
@@ -24,12 +26,14 @@ def cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor
     The search works on its own scenarios and on margins lowered by their doubt, and the survey's
     probability has the last word. So the search cannot profit from the luck of the scenarios.
     """
-    if confidence >= 0.5 and survey.scout.looks_empty() and survey.looks_empty():
+    if confidence >= 0.5 and survey.smaller.looks_empty() and survey.looks_empty():
         return None
     # The search lands where the surrogate is most hopeful, in any of dx + 1 directions.
     directions = 1 + len(survey.event.problem.design_names)
     strict = max(confidence, min(1 - (1 - confidence) / directions, 0.995))
-    found = _cheapest(survey, cost, strict, seed)
+    # A surrogate's errors have heavier tails than it believes.
+    heavier = stdtrit(_DEGREES_OF_FREEDOM, strict) / ndtri(strict) if strict > 0.5 else 1.0
+    found = _cheapest(survey.warier(heavier), cost, strict, seed)
     return _cheapest(survey, cost, confidence, seed) if found is None else found
 
 
@@ -39,7 +43,7 @@ def find_optima(
     """A descent on the limits that matter, its starts, and its `local_optima`."""
     event, pools = survey.event, survey.other_pools(seed)
     whole = Descent(event, pools, cost)
-    starts = starting_points(whole, survey.scout.population, _NUM_STARTS)
+    starts = starting_points(whole, survey.smaller.population, _NUM_STARTS)
 
     def search(outputs: list[int]) -> tuple[Tensor, tuple[Descent, Tensor, Tensor]]:
         pairs = zip(event.groups, pools, strict=True)
@@ -48,7 +52,7 @@ def find_optima(
         optima = local_optima(descent, starts, doubt, seed)[:_NUM_FINALISTS]
         return whole.box.from_unit(optima), (descent, starts, optima)
 
-    tried = event.tried[-_NUM_STARTS:, : len(whole.box)]
+    tried = event.tried_designs(_NUM_STARTS).cpu()
     return on_deciding_outputs(search, event, torch.cat([whole.box.from_unit(starts), tried]), seed)
 
 

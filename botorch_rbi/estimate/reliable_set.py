@@ -154,7 +154,7 @@ class SetEstimate:
         The sampling error that remains widens the band of intermediate probabilities.
         """
         twin = copy(self)
-        twin.survey, twin._effort = self.survey.coarse(), self._effort._replace(scenarios=1024)
+        twin.survey, twin._effort = self.survey.coarse, self._effort._replace(scenarios=1024)
         return twin
 
     @cached_property

@@ -20,13 +20,10 @@ def even_sample(survey: Survey, count: int, seed: int) -> Tensor:
         return box.from_uniform(uniform[:count])
     start = ndtri(uniform[systematic_sample(weights, max(count, _FEWEST), offset=0.5)])
     population = confined(start, start.new_zeros(len(start), 2), seed)
-    moving = torch.ones(len(start), dtype=torch.bool)
 
     def within(particles: Tensor) -> Tensor:
-        values = particles.new_zeros(len(particles), 2)
-        outside = survey.probability(box.from_uniform(ndtr(particles[moving]))).cpu() < 0.5
-        values[:, 0] = torch.where(moving.masked_scatter(moving, ~outside), 0.0, -torch.inf)
-        return values
+        inside = survey.probability(box.from_uniform(ndtr(particles))) >= 0.5
+        return torch.stack([inside.double().log(), torch.zeros_like(inside)], dim=-1)
 
     for _ in range(_MOST_ROUNDS):
         _, original, copies = population.scores.unique(
@@ -35,6 +32,6 @@ def even_sample(survey: Survey, count: int, seed: int) -> Tensor:
         moving = copies[original] > 1
         if not moving.any():
             break
-        mix(population, within, staying=1 - 0.8 * float(moving.double().mean()))
+        mix(population, within, staying=0.2, free=moving)
     order = torch.randperm(len(start), generator=population.generator)
     return box.from_uniform(ndtr(population.scores[order[:count]]))

@@ -4,6 +4,7 @@ import math
 from copy import copy
 from functools import cached_property
 from statistics import NormalDist
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,6 +20,8 @@ from botorch_rbi.posterior.scenarios import Scenarios
 
 # The designs of the last two levels, of those between, and of the first, in a whole survey.
 _FINEST, _COARSE, _FIRST = 1536, 256, 4096
+# A rough survey's share of them.
+_ROUGH = 0.25
 # The scenarios for each design in a search, and at most in a picture.
 _FEW_SCENARIOS = 1024
 
@@ -26,49 +29,47 @@ _FEW_SCENARIOS = 1024
 class Survey:
     """A population of designs with their probabilities, each computed when first needed.
 
+    Its `smaller` and `coarse` twins share its scenarios, and a rough population. They give a small
+    set's volume only roughly, but ratios of volumes fairly.
+
     Args:
         event: The posterior.
         seed: Fixes designs, scenarios and paths.
-        share: Of the usual number of designs. With fewer, a small set's volume is rough, but
-            ratios of volumes are still fair.
     """
 
-    def __init__(self, event: LatentEvent, seed: int, share: float = 1.0) -> None:
-        self.event, self._seed, self._share = event, seed, share
+    def __init__(self, event: LatentEvent, seed: int) -> None:
+        self.event, self._seed = event, seed
         self._samplers = scenario_samplers(event, child_seed(seed, 0))
-        self._membership = Membership(self._samplers, child_seed(seed, 1))
-        self._most_scenarios = MOST_SCENARIOS
-        self._is_rare = any(sampler.is_rare for sampler in self._samplers)
+        self._membership = Membership(event, self._samplers, child_seed(seed, 1))
+        self._share, self._most_scenarios = 1.0, MOST_SCENARIOS
+        self._populations: dict[float, DesignPopulation] = {}
 
-    @cached_property
+    @property
     def population(self) -> DesignPopulation:
-        size, seed = round(_FIRST * self._share), child_seed(self._seed, 2)
-        return DesignPopulation(self.event, self._samplers, size, seed, precise=self._share == 1)
+        return self._population(self._share)
 
     def probability(self, designs: Tensor) -> Tensor:
         """That each of `n x dx` designs is reliable."""
         self._adapt()
         return self._membership(designs, self._most_scenarios)
 
-    @property
-    def scout(self) -> "Survey":
-        """One to start searches from: the smaller, unless this one's population is needed anyway."""
-        return self if self._share < 1 or self._is_rare else self.smaller
-
     @cached_property
     def smaller(self) -> "Survey":
         """The same on a quarter of the designs."""
-        return Survey(self.event, self._seed, self._share / 4)
+        return self if self._share < 1 else self._twin(_share=_ROUGH)
 
+    @cached_property
     def coarse(self) -> "Survey":
         """The same on fewer designs and scenarios."""
-        if self._most_scenarios == _FEW_SCENARIOS:
-            return self
-        _ = self.population
-        twin = copy(self)
-        twin._share, twin._most_scenarios = min(self._share, 0.25), _FEW_SCENARIOS
-        vars(twin).pop("_known", None)
-        return twin
+        is_coarse = self._most_scenarios == _FEW_SCENARIOS
+        return self if is_coarse else self._twin(_share=_ROUGH, _most_scenarios=_FEW_SCENARIOS)
+
+    def warier(self, factor: float) -> "Survey":
+        """The same if the default surrogate's errors were `factor` times as large."""
+        self._population(_ROUGH)
+        event = self.event.warier(factor)
+        membership = Membership(event, self._samplers, child_seed(self._seed, 1))
+        return self._twin(event=event, _membership=membership, _share=_ROUGH)
 
     def sample(self, share: float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
         """The population's rows, weights and probabilities in a `share` of the survey."""
@@ -148,9 +149,27 @@ class Survey:
         self._adapt()
         return [s.reseeded(seed).draw(max(count, s.fewest)) for s in self._samplers]
 
+    def _twin(self, **changes: Any) -> "Survey":
+        twin = copy(self)
+        for cached in "smaller", "coarse", "nearest", "_known":
+            vars(twin).pop(cached, None)
+        vars(twin).update(changes)
+        return twin
+
+    def _population(self, share: float) -> DesignPopulation:
+        if share not in self._populations:
+            if share != _ROUGH:
+                self._adapt()
+            size, seed = round(_FIRST * share), child_seed(self._seed, 2)
+            self._populations[share] = DesignPopulation(
+                self.event, self._samplers, size, seed, precise=share != _ROUGH
+            )
+        return self._populations[share]
+
     def _adapt(self) -> None:
-        if self._is_rare:
-            _ = self.population  # Rare scenarios are adapted to it.
+        """Rare scenarios are adapted once, to the rough population."""
+        if any(sampler.is_rare for sampler in self._samplers):
+            self._population(_ROUGH)
 
     @cached_property
     def _known(self) -> Tensor:

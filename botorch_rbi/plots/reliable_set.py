@@ -38,7 +38,7 @@ _BOUNDARY: dict[str, Any] = {"color": ACCENT, "linestyle": (0, (1.5, 1.5)), "lin
 _RIM = withStroke(linewidth=5.2, foreground="white")
 _RELIABLE: dict[str, Any] = {"facecolor": SHADES(0.9), "label": "reliable (best guess)"}
 # Nodes along each axis, by the number of variables: more panels are smaller ones.
-_GRID_SIZES = {1: 513, 2: 129, 3: 65}
+_GRID_SIZES = {1: 513, 2: 129, 3: 41}
 
 
 def plot_set(
@@ -69,8 +69,8 @@ def plot_set(
     problem, names = found.problem, found.problem.design_names
     columns = chosen_columns(variables, names)
     through = anchor(at, names, lambda: telling_design(found))
-    axes, size = arranged(ax, columns), _GRID_SIZES.get(len(columns), 49)
-    box = view(found, through)
+    axes, size = arranged(ax, columns), _GRID_SIZES.get(len(columns), 33)
+    box = view(found, through, columns)
     for panel in panels(axes, columns, names, box):
         grid = Slice(box, through, panel.columns, size)
         probability = grid.refined(found.probability)
@@ -123,8 +123,8 @@ def plot_reliability(
     problem, names = found.problem, found.problem.design_names
     columns = chosen_columns([names[0] if variable is None else variable], names, "variable")
     through = anchor(at, names, lambda: telling_design(found))
-    box = view(found, through)
-    grid, alphas = Slice(box, through, columns, 65), [group.alpha for group in problem.groups]
+    box = view(found, through, columns)
+    grid, alphas = Slice(box, through, columns, 41), [group.alpha for group in problem.groups]
     [x], designs = grid.coordinates, grid.points()
     # Zero and one, which a logit scale lacks, are drawn along its ends.
     edge = problem.tail / 100 if problem.tail <= 0.0101 else 0.0

@@ -11,11 +11,14 @@ from torch import Tensor
 
 from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.estimate.reliable_set import SetEstimate
+from botorch_rbi.posterior.climb import deciding_margins
 from botorch_rbi.problem.box import Axis, Box
 from botorch_rbi.study.study import Study
 
 # Plots zoom to a set that fills less than this share of the box.
 _SMALL = 0.02
+# A second difference of probabilities beyond this calls for more nodes.
+_CURVED = 0.1
 
 
 class Slice:
@@ -49,9 +52,8 @@ class Slice:
         return grid.T
 
     def refined(self, probability: Callable[[Tensor], Tensor], halvings: int = 2) -> np.ndarray:
-        """A `drawable` probability, from a coarse grid that is refined only where it changes."""
+        """A `drawable` probability, from a coarse grid that is refined only where it bends."""
         points = self.points().view(*self._shape, -1)
-        window = [1 if stepwise else 3 for stepwise in self._stepwise]
         values, known = np.zeros(self._shape), np.zeros(self._shape, dtype=bool)
         coarser = None
         for level in range(halvings, -1, -1):
@@ -60,8 +62,12 @@ class Slice:
             if coarser is not None:
                 zoom = np.divide(wanted.shape, values[coarser].shape)
                 values[grid] = ndimage.zoom(values[coarser], zoom, order=1, mode="nearest")
-                change = ndimage.morphological_gradient(values[grid], size=window)
-                wanted &= change > 0.08
+                # Interpolation errs where the coarser grid is curved.
+                curved = sum(
+                    abs(ndimage.correlate1d(values[coarser], [1, -2, 1], axis, mode="nearest"))
+                    for axis in np.flatnonzero(np.logical_not(self._stepwise))
+                ) + np.zeros_like(values[coarser])
+                wanted &= ndimage.zoom(curved, zoom, order=1, mode="nearest") > _CURVED
             if wanted.any():
                 values[grid][wanted] = probability(points[grid][torch.from_numpy(wanted)]).cpu()
             known[grid] |= wanted
@@ -117,7 +123,7 @@ def telling_design(estimate: SetEstimate) -> Tensor:
     return designs[0] if at_centre else estimate.nearest()
 
 
-def view(estimate: SetEstimate, through: Tensor) -> Box:
+def view(estimate: SetEstimate, through: Tensor, columns: Sequence[int]) -> Box:
     """The design box or, for a small set, the part of it around the set at `through`."""
     box = estimate.problem.design_box
     if not 0 < estimate.volume() < _SMALL:
@@ -130,12 +136,17 @@ def view(estimate: SetEstimate, through: Tensor) -> Box:
     low, high = unit.aminmax(dim=0)
     if estimate.contains(through[None]):
         # A thin sheet, or one of several far pieces, would vanish in a view of the whole set.
-        steps = torch.logspace(-5, 0, 21, dtype=torch.double)
-        moves = torch.stack([steps, -steps])[..., None, None] * torch.eye(len(box))
+        steps = torch.logspace(-5, 0, 16, dtype=torch.double)
+        moves = torch.stack([steps, -steps])[..., None, None] * torch.eye(len(box))[columns]
         trials = (centre + moves).flatten(0, 2)
-        inside = estimate.contains(box.from_unit(trials.clamp(0, 1))).cpu()
+        problem, survey = estimate.problem, estimate.survey
+        # The few scenarios misjudge the margin here as much as at `through`, which is inside.
+        designs = box.from_unit(torch.cat([centre[None], trials.clamp(0, 1)]))
+        margins = deciding_margins(survey.event, survey.population.pools, designs)
+        inside = (margins >= margins[0].clamp_max(0))[1:] & problem.allows(designs[1:])
         inside = (inside & ((trials >= 0) & (trials <= 1)).all(-1)).view(2, len(steps), -1)
-        reach = 12 * steps[(inside.cumprod(1).sum(1).amax(0)).clamp_max(len(steps) - 1)]
+        reach = torch.ones_like(centre)
+        reach[columns] = 12 * steps[(inside.cumprod(1).sum(1).amax(0)).clamp_max(len(steps) - 1)]
         low, high = low.maximum(centre - reach), high.minimum(centre + reach)
     margin = (high - low) / 2 + 1e-9
     ends = box.from_unit(torch.stack([low - margin, high + margin]).clamp(0, 1)).T.tolist()
@@ -143,6 +154,19 @@ def view(estimate: SetEstimate, through: Tensor) -> Box:
         axis if axis.levels is not None else replace(axis, lower=lower, upper=upper)
         for axis, (lower, upper) in zip(box.axes, ends, strict=True)
     )
+
+
+def weightiest(estimate: SetEstimate, through: Tensor, count: int) -> list[str]:
+    """The `count` design variables that change the margin most near `through`, in their order."""
+    problem, survey = estimate.problem, estimate.survey
+    unit = problem.design_box.to_unit(through)
+    steps = 0.05 * torch.eye(len(unit)).to(unit)
+    designs = problem.design_box.from_unit(torch.cat([unit + steps, unit - steps]).clamp(0, 1))
+    above, below = deciding_margins(survey.event, survey.population.pools, designs).chunk(2)
+    middle = deciding_margins(survey.event, survey.population.pools, through[None])
+    changes = (above - middle).abs() + (below - middle).abs()
+    chosen = changes.argsort(descending=True, stable=True)[:count].sort().values
+    return [problem.design_names[j] for j in chosen.tolist()]
 
 
 def held_fixed(through: Tensor, names: Sequence[str], columns: Sequence[int]) -> str:

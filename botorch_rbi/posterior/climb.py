@@ -80,7 +80,9 @@ class Climb:
     def run(self, size: int, seed: int, precise: bool) -> Strata:
         """Points of the unit cube, with their Q and its sd, and weights that are volumes."""
         start = normals(size, self._ends.shape[1], child_seed(seed, 0))
-        later = 1024 if precise else 256
+        later = 1024 if precise else min(max(size, 128), 256)
+        if size >= 8 * _NUM_TO_PRUNE and not precise:
+            self._prune(self._designs(start[:_NUM_TO_PRUNE]))
         found = subset_simulation(
             self._score, start, self._reached, later, child_seed(seed, 1), precise
         )
@@ -126,12 +128,14 @@ class Climb:
         converged = len(latest) == 3 and latest == sorted(latest, reverse=True)
         if high + self.offset >= 0 or (converged and 30 * latest[-1] < -best - self.offset):
             return True
-        ahead = designs[scores >= scores.median().clamp_min(-FAR / 2)]
-        ahead = ahead[:: max(1, len(ahead) // _NUM_TO_PRUNE) | 1].to(self._event.device)
-        self._pruned = [
-            _pruned(*pair, ahead) for pair in zip(self._event.groups, self._pools, strict=True)
-        ]
+        self._prune(designs[scores >= scores.median().clamp_min(-FAR / 2)])
         return False
+
+    def _prune(self, designs: Tensor) -> None:
+        some = designs[:: max(1, len(designs) // _NUM_TO_PRUNE) | 1]
+        self._pruned = [
+            _pruned(*pair, some) for pair in zip(self._event.groups, self._pools, strict=True)
+        ]
 
 
 def _pruned(group: LatentEvent, pool: Scenarios, designs: Tensor) -> Scenarios:

@@ -36,7 +36,8 @@ def on_deciding_outputs(
     """
     kept = list(range(len(event.outputs)))
     if len(kept) > 1 and len(event.members) == 1 and len(guesses):
-        kept = deciding_outputs(event, guesses, [], seed)
+        # A wider net at first spares most searches a second round.
+        kept = deciding_outputs(event, guesses, [], seed, reach=1.3)
     while True:
         designs, found = search(kept)
         if not len(designs) or kept == (kept := deciding_outputs(event, designs, kept, seed)):
@@ -44,7 +45,7 @@ def on_deciding_outputs(
 
 
 def deciding_outputs(
-    event: LatentEvent, designs: Tensor, kept: Sequence[int], seed: int
+    event: LatentEvent, designs: Tensor, kept: Sequence[int], seed: int, reach: float = 1.0
 ) -> list[int]:
     """`kept`, and one by one each output that may fail at `n x dx` designs where those hold."""
     problem, kept, designs = event.problem, list(kept), designs.to(event.device)
@@ -52,7 +53,7 @@ def deciding_outputs(
     if not others:
         return kept
     # Widened scenarios reach as far out as α does.
-    width = max(1.0, -NormalDist().inv_cdf(problem.tail) / 2)
+    width = reach * max(1.0, -NormalDist().inv_cdf(problem.tail) / 2)
     scenarios = problem.scenarios(width * normals(_NUM_PROBES, problem.law.dim, seed))
     order = torch.randperm(_NUM_PROBES, generator=torch.Generator().manual_seed(seed))
     points = problem.points(designs[order % len(designs)], scenarios[:, None].to(designs))

@@ -12,6 +12,9 @@ from botorch_rbi.posterior.scenarios import Scenarios
 from botorch_rbi.posterior.smooth import STEP, SmoothMargins
 from botorch_rbi.problem.cost import Cost
 
+# The precision of optima that only steer calls or draw a curve.
+ROUGHLY = 1e-4
+
 
 class Descent:
     """Minimises `cost` in the unit cube, with one pool of scenarios for each group of limits.

@@ -52,7 +52,6 @@ class LatentEvent:
     """A model's independent Gaussian outputs, and the problem's limits on their scale.
 
     Attributes:
-        tried: The `n x d` points of the model's data, if it shows them.
         columns: The places of `outputs` among the problem's.
         groups: The events that must each reach an α of their own; one, if there is one α. They
             share no output, so a posteriori they are independent.
@@ -81,7 +80,7 @@ class LatentEvent:
             if not all(torch.allclose(reading.levels, levels) for reading in readings):
                 raise UnsupportedError("The members of `model` cannot be read on one scale.")
             self.outputs = [MatchedGaussian(each) for each in zip(*self._mixed, strict=True)]
-        self.tried = training_points(model, problem)
+        self._tried = training_points(model, problem).to(self.device)
         self.columns = list(range(len(self.outputs)))
         self.limits = [
             Limit(index, sign, float(levels[side, index].nan_to_num(0, FAR, -FAR)))
@@ -98,11 +97,25 @@ class LatentEvent:
         """For a mixture, the event under each of its members; otherwise itself."""
         return [self._under(outputs) for outputs in self._mixed] or [self]
 
+    def tried_designs(self, most: int) -> Tensor:
+        """Those of the model's last `most` points, moved into the design box, if allowed."""
+        box = self.problem.design_box
+        designs = box.from_unit(box.to_unit(self._tried[-most:, : len(box)]).clamp(0, 1))
+        return designs[self.problem.allows(designs)]
+
     def _under(self, outputs: list[GaussianOutput]) -> "LatentEvent":
         twin = copy(self)
         twin.outputs, twin._mixed = [outputs[k] for k in self.columns], []
         twin.groups = [twin if group is self else group._under(outputs) for group in self.groups]
         return twin
+
+    def warier(self, factor: float) -> "LatentEvent":
+        """The same event, with `factor` times the doubt of each output that has a shared error."""
+        outputs = [copy(output) for output in self.outputs]
+        for output in outputs:
+            if output.shared_error:
+                output.shared_error = math.sqrt(factor**2 * (1 + output.shared_error**2) - 1)
+        return self if self._mixed else self._under(outputs)
 
     def only(self, outputs: Sequence[int]) -> "LatentEvent":
         """The event that the limits of these outputs hold."""

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from botorch_rbi._utils.chunks import chunk_size
+from botorch_rbi._utils.chunks import chunk_size, in_chunks
 from botorch_rbi._utils.sampling import child_seed, normals
 from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import failure_weights, open_scenarios
@@ -26,17 +26,18 @@ _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
 CLEAR = 3.5
 # A pool is sieved by a pilot this many times smaller.
 _PILOT_RATIO = 16
+# A design that surely fails this many times too often needs no more than a few scenarios.
+_HOPELESS, _NUM_LIKELIEST = 10, 8
 
 
 class Membership:
     """P(x ∈ Γ). A design's result depends on the seed, and not on the other designs."""
 
-    def __init__(self, samplers: Sequence[ScenarioSampler], seed: int) -> None:
-        self._problem = samplers[0].event.problem
-        self._device = samplers[0].event.device
+    def __init__(self, event: LatentEvent, samplers: Sequence[ScenarioSampler], seed: int) -> None:
+        self._problem, self._device = event.problem, event.device
         by_group = [
-            [_Group(event, sampler, child_seed(seed, g)) for event in sampler.event.members]
-            for g, sampler in enumerate(samplers)
+            [_Group(member, sampler, child_seed(seed, g)) for member in group.members]
+            for g, (group, sampler) in enumerate(zip(event.groups, samplers, strict=True))
         ]
         self._members = list(zip(*by_group, strict=True))
 
@@ -70,7 +71,7 @@ class _Group:
     def __call__(self, designs: Tensor, most_scenarios: int) -> Tensor:
         """`2 x n` probabilities: that the group reaches its α, and that the simulator lets it."""
         result = designs.new_zeros(2, len(designs))
-        waiting, count = torch.arange(len(designs), device=designs.device), self._sampler.fewest
+        waiting, count = (~self._hopeless(designs)).nonzero()[:, 0], self._sampler.fewest
         while len(waiting):
             margins_each = len(self._sampler.draw(count).values) * len(self.event.limits)
             again = []
@@ -81,6 +82,19 @@ class _Group:
                 again.append(rows[more])
             waiting, count = torch.cat(again), 4 * count
         return result
+
+    def _hopeless(self, designs: Tensor) -> Tensor:
+        """Where failure must be rare, the few likeliest scenarios rule most designs out."""
+        event, pool = self.event, self._sampler.draw(self._sampler.fewest)
+        weights, likeliest = pool.weights.topk(min(_NUM_LIKELIEST, len(pool.weights)))
+        if not len(designs) or weights.sum() < 2 * _HOPELESS * event.allowed:
+            return designs.new_zeros(len(designs), dtype=torch.bool)
+
+        def failing(part: Tensor) -> Tensor:
+            points = event.problem.points(part, pool.values[likeliest])
+            return (event.modelled_margins(points, exact=False).worst(CLEAR) < 0).double() @ weights
+
+        return in_chunks(failing, designs) > _HOPELESS * event.allowed
 
     def _on_pool(self, designs: Tensor, count: int, may_refine: bool) -> tuple[Tensor, Tensor]:
         """The `2 x n` probabilities on `count` scenarios, and which designs need more."""

@@ -26,9 +26,14 @@ def merits(descent: Descent, unit: Tensor, doubt: float, offset: float = 0.0) ->
 
 
 def starting_points(descent: Descent, population: DesignPopulation, count: int) -> Tensor:
-    """The cheapest designs that look reliable, and those cheaper ones that come nearest."""
+    """The `best_starts` in a population."""
     rows, _ = population.thinned(finest=512, coarse=64)
-    unit, margins = descent.box.to_unit(population.designs[rows]), population.margins[rows]
+    return best_starts(descent, population.designs[rows], population.margins[rows], count)
+
+
+def best_starts(descent: Descent, designs: Tensor, margins: Tensor, count: int) -> Tensor:
+    """The cheapest designs that look reliable, and those cheaper ones that come nearest."""
+    unit, margins = descent.box.to_unit(designs).cpu(), margins.cpu()
     costs = descent.costs(unit)
     reliable = torch.where(margins >= 0, costs, torch.inf)
     cheaper = torch.where(costs < reliable.min(), margins, -torch.inf)

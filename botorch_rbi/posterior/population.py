@@ -41,7 +41,8 @@ class DesignPopulation:
         samplers: One for each group of limits. Rare scenarios are adapted to the designs.
         size: The number of designs at the first level.
         seed: Seeds the designs.
-        precise: Whether volumes matter too, and not only where the designs lie.
+        precise: Whether volumes matter too, and not only where the designs lie. The samplers must
+            then be adapted already.
         with_sds: Whether to find `sds`.
         pools: Scenarios for each group, in place of the samplers'.
 
@@ -66,7 +67,8 @@ class DesignPopulation:
         pools: Sequence[Scenarios] | None = None,
     ) -> None:
         self._event, box = event, event.problem.design_box
-        self._adapt(samplers, box.from_uniform(uniforms(_NUM_TO_ADAPT, len(box), seed)))
+        if not precise:
+            self._adapt(samplers, box.from_uniform(uniforms(_NUM_TO_ADAPT, len(box), seed)))
         self.pools = pools or [s.draw(s.fewest) for s in samplers]
         finer = pools or [s.draw(s.fewest * _CHECK_RATIO ** (1 + precise)) for s in samplers]
 
@@ -90,7 +92,7 @@ class DesignPopulation:
         self.error = found.error
         self.designs, self.weights = box.from_uniform(self.uniform), (found.weights * allowed)[kept]
         self.margins, self.sds = found.values[kept].T
-        if self.levels.any():
+        if self.levels.any() and not precise:
             self._adapt(samplers, self.designs[self.levels == self.levels.max()])
 
     def thinned(self, finest: int, coarse: int, first: int | None = None) -> tuple[Tensor, Tensor]:
@@ -117,8 +119,7 @@ class DesignPopulation:
         """Adds the surroundings of tried designs that belong in the last level, yet lie far off."""
         problem, last = self._event.problem, found.levels.max()
         box, least = problem.design_box, found.values[found.levels == last, 0].min()
-        tried = box.from_unit(box.to_unit(self._event.tried[-512:, : len(box)]).clamp(0, 1))
-        tried = tried[problem.allows(tried)]
+        tried = self._event.tried_designs(512)
         margins = deciding_margins(self._event, self.pools, tried) + offset
         anchors = box.to_unit(
             tried[margins.argsort(descending=True)[: int((margins >= least).sum())]]

@@ -57,7 +57,7 @@ class Sieve:
         self._reach = reach.clamp_max(len(pilot) - 1)
 
     def __call__(self, margins: Margins) -> tuple[Tensor, Tensor]:
-        """The `nx x ns` scenarios that surely fail, and those that surely pass each of `L` limits."""
+        """The `nx x ns` scenarios that surely fail, and those that surely pass each limit."""
         fails = self._surely_positive(-margins.mean - CERTAIN * margins.sd).any(0)
         return fails, self._surely_positive(margins.mean - CERTAIN * margins.sd)
 

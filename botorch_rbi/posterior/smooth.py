@@ -18,8 +18,10 @@ from botorch_rbi.posterior.scenarios import Scenarios
 from botorch_rbi.problem.box import Box
 
 STEP = 1e-4
-# The average reaches this share of α's tail either way, and its gradient uses so many scenarios.
-_SPAN, _MOST_NEAR = 0.5, 96
+# The average reaches this share of α's tail either way.
+_SPAN = 0.5
+# Its gradient uses at most one in so many of the scenarios, if that is enough.
+_NEAR_RATIO, _FEWEST_NEAR = 24, 16
 # Where the simulator fails, a margin is this low, and not so far that it hides all others.
 _LOWEST = -20.0
 
@@ -54,7 +56,8 @@ class SmoothMargins:
         for group, pool in zip(self.event.groups, self.pools, strict=True):
             margins = self._worst(group, unit, pool.values, doubt)
             weights = _rank_weights(margins, pool, group.allowed)
-            shares, near = weights.topk(min(_MOST_NEAR, int((weights > 0).sum(-1).max())))
+            most = max(_FEWEST_NEAR, len(pool.weights) // _NEAR_RATIO)
+            shares, near = weights.topk(min(most, int((weights > 0).sum(-1).max())))
             scenarios = pool.values[near].repeat_interleave(unit.shape[1], dim=0)
             moved = self._worst(group, stencil[:, 1:].flatten(0, 1), scenarios, doubt)
             changes = moved.unflatten(0, unit.shape) - margins.gather(-1, near)[:, None]

@@ -25,12 +25,17 @@ from botorch_rbi.plots import (
     plot_review,
     plot_set,
 )
-from botorch_rbi.plots.panels import MOST_SHOWN, new_axes
+from botorch_rbi.plots.panels import new_axes
 from botorch_rbi.plots.review import review_axes
-from botorch_rbi.plots.slices import telling_design
+from botorch_rbi.plots.slices import anchor, telling_design, weightiest
 from botorch_rbi.study.predictions import prediction_summary, wild_summary
 from botorch_rbi.study.rows import select, tally
 from botorch_rbi.study.study import Study, check_study
+
+# More design variables than this make a wall of panels.
+_MOST_PAIRED = 4
+# Past so many design variables times outputs times results, a report is brief.
+_LARGE = 1500
 
 
 class Section(NamedTuple):
@@ -42,7 +47,7 @@ class Section(NamedTuple):
     table: str = ""
 
 
-def report_page(study: Study, title: str = "Study", design: Any = None) -> str:
+def report_page(study: Study, title: str = "Study", design: Any = None, full: bool = False) -> str:
     """The HTML of a page with a study's problem, reliable set, plots and every row.
 
     The page holds no script and loads nothing, so it can be mailed or archived.
@@ -52,15 +57,19 @@ def report_page(study: Study, title: str = "Study", design: Any = None) -> str:
         title: The page's heading.
         design: The design to review. By default it is the cheapest sure one if the study has a
             cost, and otherwise the one with the widest margin.
+        full: Whether a large study, too, gets precise volumes and the two slowest plots.
     """
     check_study(study)
     rows, problem = study.rows, study.problem
     wild = wild_summary(study)
     estimate = study.estimate() if len(study.X) - len(wild) > 1 else None
+    brief = not full and len(problem.design_names) * study.Y.numel() > _LARGE
     with warnings.catch_warnings():
         # The browser draws the text, so it does no harm that matplotlib's font lacks a letter.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sections = [] if estimate is None else list(_findings(study, estimate, design))
+        sections = [] if estimate is None else list(_findings(study, estimate, design, brief))
+        if estimate is not None and not brief:
+            sections += _course(study, estimate)
         if select(rows, "done", "failed", "pending"):
             sections.append(_evaluations(study))
     reported = (name for row in rows for name in row.outputs)
@@ -75,7 +84,8 @@ def report_page(study: Study, title: str = "Study", design: Any = None) -> str:
         title=title,
         problem=problem,
         tally=tally(rows),
-        estimate=estimate,
+        estimate=estimate.coarse() if estimate and brief else estimate,
+        brief=brief,
         sections=sections,
         reasons=Counter(row.reason for row in select(rows, "failed")).most_common(10),
         outputs=list(dict.fromkeys([*problem.output_names, *reported])),
@@ -84,7 +94,7 @@ def report_page(study: Study, title: str = "Study", design: Any = None) -> str:
     )
 
 
-def _findings(study: Study, estimate: SetEstimate, design: Any) -> Iterator[Section]:
+def _findings(study: Study, estimate: SetEstimate, design: Any, brief: bool) -> Iterator[Section]:
     problem, cost = study.problem, study.cost
     heading, text = "Review of the design", ""
     if not problem.design_names:
@@ -93,7 +103,8 @@ def _findings(study: Study, estimate: SetEstimate, design: Any) -> Iterator[Sect
         design = estimate.minimize(cost) if cost else None
         heading, text = "The chosen design", choice(design, cost, problem, 0.95) if cost else ""
         if design is None:
-            heading, design = "The design with the widest margin", estimate.nearest()
+            heading = "The design with the widest margin"
+            design = (estimate.coarse() if brief else estimate).nearest()
     review = estimate.review(design)
     yield Section(
         heading,
@@ -115,12 +126,17 @@ def _findings(study: Study, estimate: SetEstimate, design: Any) -> Iterator[Sect
         prediction_summary(study),
         [_picture(plot_predictions(study, _axes(1), output=name)) for name in problem.output_names],
     )
+
+
+def _course(study: Study, estimate: SetEstimate) -> Iterator[Section]:
     yield Section(
         "Progress",
         "The error that the estimate expected of itself, as results came in.",
         [_picture(plot_expected_error(study, _axes(1), checks=5, relative=True))],
     )
-    criterion = qReliabilitySUR(estimate.model, problem, cost=cost, X_pending=study.X_pending)
+    criterion = qReliabilitySUR(
+        estimate.model, study.problem, cost=study.cost, X_pending=study.X_pending
+    )
     yield Section(
         "Where another call would help",
         "How much a call at each point is expected to reduce the uncertainty that is left.",
@@ -128,47 +144,48 @@ def _findings(study: Study, estimate: SetEstimate, design: Any) -> Iterator[Sect
     )
 
 
-def _the_set(estimate: SetEstimate, at: Any) -> Iterator[Section]:
-    names, at = estimate.problem.design_names, at or telling_design(estimate)
+def _the_set(estimate: SetEstimate, design: Any) -> Iterator[Section]:
+    names = estimate.problem.design_names
+    at = anchor(design, names, lambda: telling_design(estimate))
+    shown = list(names) if len(names) <= _MOST_PAIRED else weightiest(estimate, at, 3)
+    remark = f" It shows the {len(shown)} of {len(names)} design variables that matter most here."
     yield Section(
         "The reliable set",
         "A design is reliable if the event holds with at least the required probability α. "
         "The plot shows how sure the surrogate is of that, from 0 (surely not) to 1 (surely)."
-        + _left_out(names, "design variables"),
-        [_picture(plot_set(estimate, _axes(len(names)), at=at))],
+        + remark
+        * (len(shown) < len(names)),
+        [_picture(plot_set(estimate, _axes(len(shown)), variables=shown, at=at))],
     )
     yield Section(
         "Reliability",
         "The probability τ that the event holds, as one design variable changes. "
         "Where the band crosses α, the class of a design is still open.",
-        [
-            _picture(plot_reliability(estimate, _axes(1), variable=name, at=at))
-            for name in names[:MOST_SHOWN]
-        ],
+        [_picture(plot_reliability(estimate, _axes(1), variable=name, at=at)) for name in shown],
     )
 
 
 def _evaluations(study: Study) -> Section:
     names = study.problem.input_names
+    shown = names[: _MOST_PAIRED + 1]
+    remark = f" It shows the first {len(shown)} of {len(names)} inputs."
     return Section(
         "Where the simulator was called",
-        "Each call appears once in every panel." + _left_out(names, "inputs"),
-        [_picture(plot_evaluations(study, _axes(len(names))))],
-    )
-
-
-def _left_out(names: tuple[str, ...], kind: str) -> str:
-    return f" Only the first {MOST_SHOWN} of {len(names)} {kind} vary here." * (
-        len(names) > MOST_SHOWN
+        "Each call appears once in every panel." + remark * (len(shown) < len(names)),
+        [_picture(plot_evaluations(study, _axes(len(shown)), variables=shown))],
     )
 
 
 def _axes(num_variables: int) -> Any:
-    return new_axes(min(num_variables, MOST_SHOWN), Figure)
+    return new_axes(num_variables, Figure)
 
 
 def _picture(axes: Any) -> str:
     buffer = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
-        np.ravel(axes)[0].figure.savefig(buffer, format="svg", metadata={"Date": None})
+        figure = np.ravel(axes)[0].figure
+        # With its layout engine still on, a figure would be drawn twice.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -44,7 +44,7 @@ def edge_probe(
         taken: The `n x d` points that must not be repeated.
         seed: Seeds the designs and scenarios.
     """
-    problem, survey = unrestricted.problem, unrestricted.survey.coarse()
+    problem, survey = unrestricted.problem, unrestricted.survey.coarse
     rows, volumes, p = survey.sample()
     designs, volumes = survey.population.designs[rows[p > 0]], (volumes * p)[p > 0]
     scenarios = problem.scenarios(normals(_NUM_SCENARIOS, problem.law.dim, child_seed(seed, 1)))

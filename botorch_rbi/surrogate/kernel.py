@@ -11,17 +11,24 @@ from torch import Tensor
 MEAN_VARIANCE = 10.0
 # The nugget, as a share of the prior variance: just enough to keep the covariance definite.
 NUGGET = 1e-11
+_LOG_2 = math.log(2)
 
 
 def correlation(family: str, distance_squared: Tensor) -> Tensor:
     """The correlation at squared distances, which it overwrites."""
     # exp2 is the quickest exponential, as long as its results stay normal numbers.
     if family == "rbf":
-        return distance_squared.mul_(-0.5 / math.log(2)).clamp_min_(-200).exp2_()
+        return distance_squared.mul_(-0.5 / _LOG_2).clamp_min_(-200).exp2_()
     order = 5 if family == "matern52" else 3
-    r = distance_squared.clamp_min_(1e-30).mul_(order).sqrt_()
-    polynomial = (r + 1).addcmul_(r, r, value=1 / 3) if order == 5 else r + 1
-    return polynomial.mul_((r * (-1 / math.log(2))).clamp_min_(-200).exp2_())
+    squared = distance_squared.clamp_(1e-30, 4000)
+    # This is -r / log(2), for r = √(order · squared). rsqrt is twice as quick as sqrt.
+    power = torch.addcmul(
+        squared.new_zeros(()), squared, squared.rsqrt(), value=-(order**0.5) / _LOG_2
+    )
+    polynomial = torch.rsub(power, 1, alpha=_LOG_2)
+    if order == 5:
+        polynomial.add_(squared, alpha=5 / 3)
+    return polynomial.mul_(power.exp2_())
 
 
 def log_slope(family: str, distance_squared: Tensor) -> Tensor | float:
