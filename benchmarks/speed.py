@@ -9,6 +9,8 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,13 @@ from botorch.optim import optimize_acqf
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from scipy import stats
 
-from benchmarks import yardstick
+from benchmarks import structures, yardstick
+from benchmarks.stand_in_device import DEVICE, StandIn
 from botorch_rbi import Problem, SetEstimate, Study, qReliabilitySUR
 from botorch_rbi._utils.sampling import uniforms
-from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.benchmarks.problems import PROBLEMS, KnownProblem
 from botorch_rbi.benchmarks.timing import timed
+from botorch_rbi.report import report_page
 
 
 def _report(what: str, seconds: float, unit: float, remark: str = "") -> None:
@@ -68,13 +72,8 @@ def criterion(unit: float) -> None:
 def step(unit: float) -> None:
     """Steps of a study on hartmann4, refit included, and the estimate that follows."""
     known = PROBLEMS["hartmann4"]
-    study, times = Study(known.problem), []
-    X = uniforms(40, 4, seed=0)
-    study.tell(X, known.evaluate(X))
-    for _ in range(100):
-        seconds, X = timed(study.ask)
-        study.tell(X, known.evaluate(X))
-        times.append(seconds)
+    study = _told(known, 40)
+    times = _stepped(study, known, 100)
     _report("Study.ask, hartmann4, 90 to 110 points", float(np.mean(times[50:70])), unit)
     _report("Study.ask, hartmann4, 40 to 140 points", float(np.mean(times)), unit)
     _report(
@@ -83,6 +82,81 @@ def step(unit: float) -> None:
         unit,
     )
     _report("Study.ask(4), 140 points", timed(lambda: study.ask(4))[0], unit)
+
+
+def _stepped(study: Study, known: KnownProblem, count: int) -> list[float]:
+    """The times of `count` more steps."""
+    times = []
+    for _ in range(count):
+        seconds, X = timed(study.ask)
+        study.tell(X, known.evaluate(X))
+        times.append(seconds)
+    return times
+
+
+def _told(known: KnownProblem, count: int, **options: Any) -> Study:
+    study, box = Study(known.problem, **options), known.problem.box
+    X = box.from_uniform(uniforms(count, len(box), seed=0))
+    study.tell(X, known.evaluate(X))
+    return study
+
+
+def outputs(unit: float) -> None:
+    """Ten outputs of eleven inputs, in studies that chose their own points."""
+    known, cost, _ = structures.side_impact()
+    for aim, options in ("the set", {}), ("the cost", {"cost": cost}):
+        study = Study(known.problem, **options).run(known.simulator, 55, progress=False)
+        seconds = float(np.mean(_stepped(study, known, 10)))
+        _report(f"Study.ask, side_impact, 55 to 65 points, for {aim}", seconds, unit)
+        _report("minimize there", timed(partial(study.estimate().minimize, cost))[0], unit)
+
+
+def inputs(unit: float) -> None:
+    """Ten inputs, with the model fitted beforehand."""
+    known = PROBLEMS["ten_inputs"]
+    estimate = _told(known, 300).estimate()
+    seconds = timed(lambda: estimate.contains(known.designs))[0]
+    _report("classify 2,048 designs, 10 inputs, 300 points", seconds, unit)
+
+
+def report(unit: float) -> None:
+    """The report on a study of the truss that aimed its 200 calls at the cost."""
+    known, cost, _ = structures.truss()
+    with TemporaryDirectory() as folder:
+        opened = partial(Study, known.problem, storage=Path(folder, "truss.db"))
+        opened(cost=cost).run(known.simulator, 200, progress=False)
+        for name, options, full in (
+            ("", {}, False),
+            (", with a cost", {"cost": cost}, False),
+            (", in full", {}, True),
+        ):
+            seconds = timed(partial(report_page, opened(**options), full=full))[0]
+            _report(f"report_page, truss, 200 points{name}", seconds, unit)
+
+
+def points(unit: float) -> None:
+    """Steps at the most points that a study holds. The first fits from scratch."""
+    known = PROBLEMS["hartmann4"]
+    study = _told(known, 1984)
+    first, *others = _stepped(study, known, 11)
+    chosen = [
+        t for t, row in zip(others, study.rows[-10:], strict=True) if row.origin == "strategy"
+    ]
+    _report("Study.ask, hartmann4, 1,990 points", float(np.mean(chosen)), unit, _peak_memory())
+    _report("the same after telling all of them at once", first, unit)
+
+
+def device(_: float) -> None:
+    """What one evaluation of the criterion asks of a GPU, counted on a stand-in."""
+    for nx, nc in (10, 25), (40, 25), (10, 250), (40, 250), (160, 1000):
+        work = yardstick.workload(nx=nx, nc=nc)
+        with StandIn() as stand_in, torch.no_grad():
+            given = {"design_points": work.designs, "scenarios": work.scenarios}
+            built = qReliabilitySUR(work.model.train().to(DEVICE), work.problem, **given)
+            candidates = work.candidates[:, None].to(DEVICE)
+            stand_in.counts.clear()
+            built(candidates)
+        print(f"{nx} designs, {nc} candidates: {dict(stand_in.counts)}", flush=True)
 
 
 def optimise(unit: float) -> None:
@@ -140,7 +214,10 @@ def _peak_memory() -> str:
 
 def main() -> None:
     """Runs the parts named on the command line, or all."""
-    parts = {part.__name__: part for part in (large, criterion, step, optimise)}
+    parts = {
+        part.__name__: part
+        for part in (large, points, criterion, step, outputs, inputs, optimise, report, device)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().parts

@@ -18,6 +18,7 @@ SLOW = (
     "tests/study/test_aims.py",
     "tests/study/test_honesty.py",
     "tests/study/test_learning.py",
+    "tests/test_devices.py",
 )
 
 

@@ -64,7 +64,7 @@ def subset_simulation(
     particles, values = start, score(start)
     population = confined(start, _carried(values), seed)
     strata, shares, variance, threshold = [], list[float](), 0.0, -math.inf
-    families = torch.arange(len(start))
+    families = torch.arange(len(start), device=start.device)
 
     def within(particles: Tensor) -> Tensor:
         return _carried(score(particles), threshold)
@@ -81,7 +81,7 @@ def subset_simulation(
         mix(population, within, staying=0.2 if precise else 0.4)
         particles, values = population.scores, population.values[:, 2:]
 
-    probabilities = torch.tensor([1.0, *shares], dtype=torch.double).cumprod(0)
+    probabilities = start.new_tensor([1.0, *shares]).cumprod(0)
     if precise and shares:
         for _ in range(2):
             mix(population, within, staying=0.3)
@@ -93,16 +93,18 @@ def subset_simulation(
         )
         trust = variance / (variance + direct_variance)
         correction = (direct / probabilities[-1]) ** trust if trust else 1.0
-        probabilities *= correction ** torch.linspace(0, 1, len(probabilities), dtype=torch.double)
+        probabilities *= correction ** torch.linspace(
+            0, 1, len(probabilities), dtype=torch.double
+        ).to(start)
         variance *= 1 - trust
     strata.append((particles, values))
-    counts = torch.tensor([len(part) for part, _ in strata])
+    counts = torch.tensor([len(part) for part, _ in strata], device=start.device)
     masses = -probabilities.diff(append=probabilities.new_zeros(1))
     return Strata(
         torch.cat([part for part, _ in strata]),
         torch.cat([part for _, part in strata]),
         (masses / counts).repeat_interleave(counts),
-        torch.arange(len(counts)).repeat_interleave(counts),
+        torch.arange(len(counts)).to(counts).repeat_interleave(counts),
         math.sqrt(variance),
     )
 
@@ -161,7 +163,7 @@ def _importance_sample(
     dim = particles.shape[1]
     first, second = particles.tensor_split(2)
     fit = fitted_mixture(first, second, True, _COPIES)
-    white = normals(count, 1 + dim + DEGREES_OF_FREEDOM, seed)
+    white = normals(count, 1 + dim + DEGREES_OF_FREEDOM, seed).to(particles)
     drawn = fit.transform(torch.special.ndtr(white[:, 0]), white[:, 1:])
 
     def ratios(points: Tensor) -> Tensor:

@@ -41,8 +41,7 @@ class WeightedDesigns(NamedTuple):
 def choose_designs(event: LatentEvent, population: DesignPopulation, count: int) -> WeightedDesigns:
     """Up to `count` designs that stand for the doubt about the whole set."""
     rows, volumes = population.thinned(finest=256, coarse=64)
-    designs, volumes = population.designs[rows].to(event.device), volumes.to(event.device)
-    mean, sd = population.margins[rows].to(volumes), population.sds[rows].to(volumes)
+    designs, mean, sd = population.designs[rows], population.margins[rows], population.sds[rows]
     scale = float(volumes @ torch.special.ndtr(mean / sd))
     mean = mean - (mean + _PLAUSIBLE * sd).max().clamp(-FAR / 4, 0)
     problem, unit = event.problem, event.problem.design_box.to_unit(designs)

@@ -122,7 +122,9 @@ class PathCounter:
         grid, k, count = self._grid, slopes.shape[-1], fantasies.values.shape[-1]
         values = fantasies.values.expand(-1, -1, len(designs), -1, -1)
         most = chunk_size(grid.owners.numel() * k * self._num_paths, designs.device)
-        step, lengths = max(1, most // count), self._lengths[designs].tolist()
+        step, on_cpu = max(1, most // count), designs.device.type == "cpu"
+        # It pays to skip the scenarios that only pad the grid, unless a GPU must wait to be asked.
+        lengths = self._lengths[designs].tolist() if on_cpu else [k] * len(designs)
         own = self._own_values(designs, slopes, fantasies.spare)[grid.owners]
         slopes = grid.by_limit(slopes.mT) * self._scales[:, :, designs]
         # The paths are those after the pending points, whose own values are thus zero.
@@ -133,7 +135,6 @@ class PathCounter:
         shares = slopes.new_empty(len(designs), count)
         for start in range(0, len(designs), step):
             rows = slice(start, start + step)
-            # The scenarios beyond these only pad the grid.
             k = max(lengths[rows])
             chunk = self._paths[:, :, designs[rows], :k], slopes[:, :, rows, :k], own[:, :, rows]
             for j in range(0, count, most):

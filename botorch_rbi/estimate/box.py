@@ -118,10 +118,12 @@ def _shrunk_until_sure(
     confidence: float,
     seed: int,
 ) -> Tensor | None:
-    box, centre = margins.box, ends.mean(0) if held is None else held
+    box = margins.box
+    ends = box.to_unit(_on_levels(box, ends))
+    centre = ends.mean(0) if held is None else held
 
     def sure(share: float) -> Tensor | None:
-        trial = _on_levels(box, centre.lerp(ends, share))
+        trial = box.from_unit(centre.lerp(ends, share))
         unit = box.to_unit(trial)
         places = _weakest(margins, unit, unit[:0], doubt, child_seed(seed, _NUM_ROUNDS))
         designs = box.from_unit(unit[0].lerp(unit[1], places))

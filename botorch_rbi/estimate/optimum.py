@@ -32,7 +32,9 @@ def cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor
     directions = 1 + len(survey.event.problem.design_names)
     strict = max(confidence, min(1 - (1 - confidence) / directions, 0.995))
     # A surrogate's errors have heavier tails than it believes.
-    heavier = stdtrit(_DEGREES_OF_FREEDOM, strict) / ndtri(strict) if strict > 0.5 else 1.0
+    heavier = (
+        stdtrit(_DEGREES_OF_FREEDOM, confidence) / ndtri(confidence) if confidence > 0.5 else 1.0
+    )
     found = _cheapest(survey.warier(heavier), cost, strict, seed)
     return _cheapest(survey, cost, confidence, seed) if found is None else found
 

@@ -163,7 +163,7 @@ class Survey:
             size, seed = round(_FIRST * share), child_seed(self._seed, 2)
             self._populations[share] = DesignPopulation(
                 self.event, self._samplers, size, seed, precise=share != _ROUGH
-            )
+            ).on_host()
         return self._populations[share]
 
     def _adapt(self) -> None:

@@ -79,7 +79,7 @@ class Climb:
 
     def run(self, size: int, seed: int, precise: bool) -> Strata:
         """Points of the unit cube, with their Q and its sd, and weights that are volumes."""
-        start = normals(size, self._ends.shape[1], child_seed(seed, 0))
+        start = normals(size, self._ends.shape[1], child_seed(seed, 0)).to(self._ends)
         later = 1024 if precise else min(max(size, 128), 256)
         if size >= 8 * _NUM_TO_PRUNE and not precise:
             self._prune(self._designs(start[:_NUM_TO_PRUNE]))
@@ -110,7 +110,7 @@ class Climb:
         if not self._with_sds:
             mean = deciding_margins(event, pools, designs)
             return torch.stack([mean, torch.ones_like(mean)])
-        return quantile_moments(event, margins_at(event, pools, designs), pools).cpu()
+        return quantile_moments(event, margins_at(event, pools, designs), pools)
 
     def _reached(self, particles: Tensor, values: Tensor) -> bool:
         scores = values[:, 0]

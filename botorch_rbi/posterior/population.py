@@ -9,6 +9,7 @@ show such a piece, a box around it is climbed apart.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import torch
 from torch import Tensor
@@ -68,7 +69,9 @@ class DesignPopulation:
     ) -> None:
         self._event, box = event, event.problem.design_box
         if not precise:
-            self._adapt(samplers, box.from_uniform(uniforms(_NUM_TO_ADAPT, len(box), seed)))
+            self._adapt(
+                samplers, box.from_uniform(uniforms(_NUM_TO_ADAPT, len(box), seed).to(event.device))
+            )
         self.pools = pools or [s.draw(s.fewest) for s in samplers]
         finer = pools or [s.draw(s.fewest * _CHECK_RATIO ** (1 + precise)) for s in samplers]
 
@@ -77,7 +80,7 @@ class DesignPopulation:
                 min(size, 1024), seed, precise
             )
 
-        whole = torch.stack([torch.zeros(len(box)), torch.ones(len(box))]).double()
+        whole = torch.stack([torch.zeros(len(box)), torch.ones(len(box))]).double().to(event.device)
         climb = Climb(event, self.pools, finer, with_sds, whole)
         found = climb.run(size, seed, precise)
         if found.levels.any():
@@ -86,7 +89,10 @@ class DesignPopulation:
         # One design always stays, if with no weight, so that shapes need no special case.
         kept = allowed.index_fill(0, found.values[:, 0].argmax(), True).nonzero()[:, 0]
         # The first level keeps its Sobol order. In the others, copies of one design must part.
-        lots = uniforms(len(kept), 1, child_seed(seed, 2))[:, 0] * found.levels[kept].sign()
+        lots = (
+            uniforms(len(kept), 1, child_seed(seed, 2))[:, 0].to(event.device)
+            * found.levels[kept].sign()
+        )
         kept = kept[(found.levels[kept] + lots).argsort(stable=True)]
         self.uniform, self.levels = found.particles[kept], found.levels[kept]
         self.error = found.error
@@ -94,6 +100,12 @@ class DesignPopulation:
         self.margins, self.sds = found.values[kept].T
         if self.levels.any() and not precise:
             self._adapt(samplers, self.designs[self.levels == self.levels.max()])
+
+    def on_host(self) -> "DesignPopulation":
+        """The same with its tensors on the CPU, where searches and users' functions run."""
+        twin = copy(self)
+        vars(twin).update({k: v.cpu() for k, v in vars(self).items() if isinstance(v, Tensor)})
+        return twin
 
     def thinned(self, finest: int, coarse: int, first: int | None = None) -> tuple[Tensor, Tensor]:
         """The rows of a smaller population, and their weights.
@@ -104,7 +116,7 @@ class DesignPopulation:
         counts = self.levels.bincount()
         most = torch.full_like(counts, coarse)
         most[-2:], most[0] = finest, first or counts[0]
-        place = torch.arange(len(self.levels)) - (counts.cumsum(0) - counts)[self.levels]
+        place = torch.arange(len(self.levels)).to(counts) - (counts.cumsum(0) - counts)[self.levels]
         rows = (place < most[self.levels]).nonzero()[:, 0]
         return rows, (self.weights * (counts / most).clamp_min(1)[self.levels])[rows]
 
@@ -124,12 +136,12 @@ class DesignPopulation:
         anchors = box.to_unit(
             tried[margins.argsort(descending=True)[: int((margins >= least).sum())]]
         )
-        continuous = ~box.discrete
+        continuous = ~box.discrete.to(tried.device)
         top = found.particles[found.levels == last][:, continuous]
         if not len(anchors) or not continuous.any():
             return found
         spacing = torch.cdist(top[:256], top[:256], p=torch.inf).where(
-            ~torch.eye(len(top[:256])).bool(), 1
+            torch.eye(len(top[:256])).to(top) == 0, 1
         )
         for _ in range(_MOST_PIECES):
             gaps = torch.cdist(anchors[:, continuous], top, p=torch.inf).amin(-1)
@@ -155,7 +167,7 @@ def _replaced(found: Strata, piece: Strata, ends: Tensor) -> Strata:
     """`found`, with `piece` in place of all that lies within `ends`."""
     outside = ((found.particles < ends[0]) | (found.particles > ends[1])).any(-1)
     # Each design joins the level whose Q it shares.
-    floors = torch.full((int(found.levels.max()) + 1,), torch.inf).double()
+    floors = ends.new_full((int(found.levels.max()) + 1,), torch.inf)
     floors = floors.scatter_reduce(0, found.levels, found.values[:, 0], "amin").cummax(0).values
     levels = (torch.bucketize(piece.values[:, 0].contiguous(), floors, right=True) - 1).clamp_min(1)
     parts = zip(found[:4], (*piece[:3], levels), strict=True)

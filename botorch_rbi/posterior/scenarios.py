@@ -135,22 +135,23 @@ class ScenarioSampler:
         """Centre the scenarios where those of `designs` that are nearest the boundary fail."""
         if not self.is_rare or not len(designs):
             return
-        event, allowed = self.event, self.event.allowed
+        event, problem, allowed = self.event, self.event.problem, self.event.allowed
+        designs = designs.to(event.device)
         beta = NormalDist().inv_cdf(event.tail)
         mixture = Mixture.around(self._mixture.centres[:0], self._mixture.shares[:0], beta)
         for stage, (count, kept) in enumerate([(256, 32), (384, 24), (512, 24)], start=1):
             z, weights = mixture.draw(count, child_seed(self._seed, stage))
-            points = event.problem.points(designs.cpu(), event.problem.scenarios(z))
+            scenarios, z, weights = (v.to(event.device) for v in (problem.scenarios(z), z, weights))
             # Scenarios that may well be in the tail count as if they were.
-            margins = event.margins(points.to(event.device))
-            worst = margins.worst(-1.0 if allowed < 0.5 else 1.0).cpu()
+            margins = event.margins(problem.points(designs, scenarios))
+            worst = margins.worst(-1.0 if allowed < 0.5 else 1.0)
             nearest = deciding_margin(worst, weights, allowed).abs().argsort()[:kept]
             designs = designs[nearest]
             order, rank = upper_rank(worst[nearest], weights, allowed)
             place = ranks(order)
             mass = weights * (place <= rank if allowed < 0.5 else place >= rank)
             mass = (mass / mass.sum(-1, keepdim=True)).mean(0)
-            mixture = Mixture.around(*_cluster(z, mass), beta)
+            mixture = Mixture.around(*(part.cpu() for part in _cluster(z, mass)), beta)
         self._mixture, self._pools = mixture, {}
 
 

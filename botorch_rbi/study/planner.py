@@ -7,6 +7,7 @@ the warm start. A study that is resumed, or looked at on the way, therefore take
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import compress
 from typing import Any, TypeVar
@@ -74,17 +75,18 @@ class Planner:
         strategy: Strategy,
         surrogate: SurrogateFit | None,
         seed: int,
-        aim: Aim = WHOLE_SET,
+        aim: Aim,
+        device: torch.device,
     ) -> None:
-        self.problem, self.store, self.seed = problem, store, seed
+        self.problem, self.store, self.seed, self.device = problem, store, seed, device
         self.aim, self._searched = aim, aim.searched(problem)
         self._strategy, self._surrogate = strategy, surrogate
         self._latest: dict[str, tuple[list[Row], Any]] = {}
 
     def aimed(self, aim: Aim) -> "Planner":
         """A planner of the same rows and fits, with another aim."""
-        twin = Planner(self.problem, self.store, self._strategy, self._surrogate, self.seed, aim)
-        twin._latest = self._latest
+        twin = copy(self)
+        twin.aim, twin._searched = aim, aim.searched(self.problem)
         return twin
 
     def points(self, rows: Sequence[Row], *states: str) -> Tensor:
@@ -124,8 +126,10 @@ class Planner:
 
     def without_hindsight(self) -> "Planner":
         """A planner for earlier rows, which knows no warm start from later ones."""
-        empty = Store(None, self.problem.input_names, self.problem.output_names)
-        return Planner(self.problem, empty, self._strategy, self._surrogate, self.seed)
+        twin = self.aimed(WHOLE_SET)
+        twin.store = Store(None, self.problem.input_names, self.problem.output_names)
+        twin._latest = {}
+        return twin
 
     def is_past_initial_design(self, rows: Sequence[Row]) -> bool:
         """Whether the next point would be the strategy's."""
@@ -174,7 +178,8 @@ class Planner:
                     seed=child_seed(seed, 0),
                     **self.aim.options(self._strategy),
                 )
-                point, origin = propose(criterion, self._searched, taken, seed), "strategy"
+                point = propose(criterion, self._searched, taken.to(self.device), seed)
+                origin = "strategy"
             point = point.detach().to(taken)
             if (
                 origin != "repeat"
@@ -243,6 +248,7 @@ class Planner:
         problem = self.problem
         X, Y = table(done, problem.input_names), table(done, problem.output_names)
         Yvar = table(done, [variance_name(name) for name in problem.output_names])
+        X, Y, Yvar = (part.to(self.device) for part in (X, Y, Yvar))
         if self._surrogate is not None:
             return _own_model(self._surrogate, X, Y, problem, Yvar)
         stored = self.store.get("warm_start")

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from typing import Any, Self
 
 import numpy as np
+import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.models.model import Model
 from torch import Tensor
@@ -37,6 +38,8 @@ class Study:
         seed: Fixes every choice. By default the stored study's, and 0 for a new one.
         cost: Aim the calls at the cheapest reliable design, and not at the whole set. It is a cheap
             function, as `SetEstimate.minimize` takes it. A stored study may change its cost.
+        device: Where the surrogate, the criterion and the estimate compute, such as "cuda". Points
+            and results stay on the CPU, and the device is not stored.
 
     Examples:
         >>> study = Study(problem, storage="beam.db")
@@ -52,6 +55,7 @@ class Study:
         storage: str | os.PathLike[str] | None = None,
         seed: int | None = None,
         cost: Callable[..., Any] | None = None,
+        device: torch.device | str = "cpu",
     ) -> None:
         check_problem(problem)
         aim = Aim(cost)
@@ -68,13 +72,14 @@ class Study:
             raise TypeError(f"`storage` must be the path of a file, not {storage!r}.")
         if seed is not None:
             seed = check_count(seed, "seed", least=0)
+        device = _usable(device)
         self._store = Store(storage, problem.input_names, problem.output_names, problem.constants)
         stored_seed = self._store.get("seed")
         if seed is None:
             seed = stored_seed or 0
         elif seed != stored_seed:
             self._store.set("seed", seed)
-        self._planner = Planner(problem, self._store, build, surrogate, seed, aim)
+        self._planner = Planner(problem, self._store, build, surrogate, seed, aim, device)
 
     def __repr__(self) -> str:
         return f"Study({tally(self.rows)})"
@@ -210,6 +215,18 @@ class Study:
             planner = planner.aimed(Aim.at(design, self.problem))
         Driver(planner, simulator, budget, executor, workers, tolerance, retries).run(progress)
         return self
+
+
+def _usable(device: Any) -> torch.device:
+    try:
+        probe = torch.ones(1, dtype=torch.double, device=device)
+        probe.item()
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"`device` must be a torch device that has double precision, and {device!r} is not "
+            f"one here: {str(error).splitlines()[0]}"
+        ) from None
+    return probe.device
 
 
 def check_study(study: Any) -> None:

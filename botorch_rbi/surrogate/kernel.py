@@ -153,7 +153,8 @@ class SumKernel(Kernel):
 
 
 def _collapsed(column: Tensor) -> Tensor:
-    if column.ndim == 2 and not column.requires_grad:
+    # A GPU would wait for each comparison.
+    if column.ndim == 2 and column.device.type == "cpu" and not column.requires_grad:
         for first in (column[:, :1], column[:1]):
             if torch.equal(column, first.expand_as(column)):
                 return first

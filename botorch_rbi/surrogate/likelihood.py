@@ -30,8 +30,7 @@ class Structure(NamedTuple):
     noisy: bool = False
     bends: bool = False
     joint_terms: int = 1
-    shear: bool = False
-    trend: bool = False
+    shear: bool = False  # It comes with a linear trend, for the directions that it flattens.
 
 
 def outputs(structure: Structure, data: Data, parameters: Parameters) -> tuple[Warp, Tensor]:
@@ -70,7 +69,7 @@ class Likelihood:
         self._z, self._noise, self._log_jacobian = self._latent(parameters)
         covariance = self._terms.sum(0).add_(MEAN_VARIANCE)
         self._trend = parameters.get("trend_variances", none).exp().sum()
-        if structure.trend:
+        if structure.shear:
             covariance.addmm_(x * self._trend, x.T)
         nugget = NUGGET * (MEAN_VARIANCE + self._variances.sum() + self._trend)
         covariance.diagonal().add_(self._noise + nugget)
@@ -122,7 +121,7 @@ class Likelihood:
             pull = x * (-2 * self._parameters["main_lengths"]).exp()[:, None, None]
             effects["main_lengths"] = of.moves(slopes[joint:], pull, -x)
             pulls.append((slopes[joint:], pull))
-        if structure.trend:
+        if structure.shear:
             trend = self._x @ self._x.T * self._trend
             effects["trend_variances"] = of.terms(trend[None], NUGGET * self._trend)
         if structure.bends:

@@ -38,12 +38,11 @@ class Prior:
         if structure.main_effects:
             groups["main_lengths"] = _Group([math.log(0.3)] * d, 0.6, -4.5, 4)
             groups["main_variances"] = _Group([-0.5] * d, 2.0, -20, 12)
-        if structure.trend:
-            groups["trend_variances"] = _Group([1.0], 2.0, -20, 12)
         if structure.bends:
             groups["bends"] = _Group([0.0] * d, 1.0, -5, 5)
         if structure.shear:
             groups["shear"] = _Group([0.0] * d * d, 0.5, -5, 5)
+            groups["trend_variances"] = _Group([1.0], 2.0, -20, 12)
         if structure.noisy:
             groups["noise"] = _Group([-7.0], 5.0, -30, 1)
         if structure.warp != "none":

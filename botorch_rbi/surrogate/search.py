@@ -17,20 +17,12 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "main_effects": (False, True),
     "bends": (False, True),
     "shear": (False, True),
-    "trend": (False, True),
     "joint_terms": (1, 2),
     "noisy": (False, True),
 }
 # Prior odds, in nats. Simulators are mostly deterministic, and detail that is not yet resolved
 # looks like noise. A model that takes inputs to be additive sees no reason to test that they are.
-_PENALTIES = {
-    "noisy": 4.0,
-    "main_effects": 2.0,
-    "joint_terms": 0.5,
-    "bends": 0.5,
-    "shear": 2.0,
-    "trend": 0.5,
-}
+_PENALTIES = {"noisy": 4.0, "main_effects": 2.0, "shear": 2.0, "joint_terms": 0.5, "bends": 0.5}
 _COLD_STEPS, _WARM_STEPS, _RIVAL_STEPS = 15, 3, 6
 _RIVALS_PER_POINT, _RIVAL_WORK, _REMEMBERED = 3, 150, 12
 _FIT_WORK = 600_000

@@ -25,7 +25,6 @@ STRUCTURES = st.builds(
     st.booleans(),
     st.integers(1, 2),
     st.booleans(),
-    st.booleans(),
 )
 
 
