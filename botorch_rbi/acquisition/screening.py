@@ -138,7 +138,7 @@ class Screening:
         rough = self._closed_form.rough_gains(slopes) * self._volumes + 1e-100
         total = rough.sum(-1, keepdim=True)
         typical = rough.square().sum(-1, keepdim=True) / total
-        promise = _smooth_step(4 * self._effort * total / self._best_gain - 1)
+        promise = _smooth_step(4 * self._effort * total / self._best_gain - 2)
         counted = self._resolved * promise * _smooth_step(2 * self._effort * rough / typical - 1)
         design, batch = counted.T.nonzero(as_tuple=True)
         if not len(batch):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from botorch_rbi.estimate.survey import Survey
 from botorch_rbi.posterior.deciding import on_deciding_outputs
-from botorch_rbi.posterior.descent import Descent
+from botorch_rbi.posterior.descent import ROUGHLY, Descent
 from botorch_rbi.posterior.optima import local_optima, starting_points
 from botorch_rbi.problem.cost import Cost
 
@@ -39,20 +39,22 @@ def cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor
     return _cheapest(survey, cost, confidence, seed) if found is None else found
 
 
-def find_optima(
-    survey: Survey, cost: Cost, doubt: float, seed: int
-) -> tuple[Descent, Tensor, Tensor]:
-    """A descent on the limits that matter, its starts, and its `local_optima`."""
-    event, pools = survey.event, survey.other_pools(seed)
-    whole = Descent(event, pools, cost)
+def _optima(survey: Survey, cost: Cost, doubt: float, seed: int) -> tuple[Descent, Tensor, Tensor]:
+    """A descent on the limits that matter, its starts, and its best `local_optima`."""
+    event = survey.event
+    whole = Descent(event, survey.smaller.population.pools, cost)
     starts = starting_points(whole, survey.smaller.population, _NUM_STARTS)
 
+    def descent_on(outputs: list[int], count: int, precision: float) -> Descent:
+        pairs = zip(event.groups, survey.other_pools(seed, count), strict=True)
+        pools = [pool for group, pool in pairs if set(group.columns) & set(outputs)]
+        return Descent(event.keeping(outputs), pools, cost, precision)
+
     def search(outputs: list[int]) -> tuple[Tensor, tuple[Descent, Tensor, Tensor]]:
-        pairs = zip(event.groups, pools, strict=True)
-        kept = [pool for group, pool in pairs if set(group.columns) & set(outputs)]
-        descent = Descent(event.keeping(outputs), kept, cost)
-        optima = local_optima(descent, starts, doubt, seed)[:_NUM_FINALISTS]
-        return whole.box.from_unit(optima), (descent, starts, optima)
+        rough, fine = descent_on(outputs, 256, ROUGHLY), descent_on(outputs, 1024, ROUGHLY / 10)
+        finalists = local_optima(rough, starts, doubt, seed)[:_NUM_FINALISTS]
+        optima = local_optima(fine, finalists, doubt, seed, steps=20)
+        return whole.box.from_unit(optima), (fine, starts, optima)
 
     tried = event.tried_designs(_NUM_STARTS).cpu()
     return on_deciding_outputs(search, event, torch.cat([whole.box.from_unit(starts), tried]), seed)
@@ -60,7 +62,7 @@ def find_optima(
 
 def _cheapest(survey: Survey, cost: Cost, confidence: float, seed: int) -> Tensor | None:
     doubt, best = NormalDist().inv_cdf(confidence), None
-    descent, starts, optima = find_optima(survey, cost, doubt, seed)
+    descent, starts, optima = _optima(survey, cost, doubt, seed)
 
     def is_sure(unit: Tensor) -> bool:
         design = descent.box.from_unit(unit[None])

@@ -22,8 +22,8 @@ from botorch_rbi.surrogate.success import fails, success_of
 
 # A margin, in latent units, that nothing overcomes.
 FAR = 1e6
-# A margin of this many standard deviations leaves no doubt: the chance of the other side is 1e-9.
-CERTAIN = 6.0
+# A margin of this many standard deviations leaves no doubt: the chance of the other side is 3e-7.
+CERTAIN = 5.0
 
 
 class Limit(NamedTuple):

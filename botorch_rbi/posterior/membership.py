@@ -24,8 +24,8 @@ _MOST_IN_DOUBT, _NUM_PATHS = 48, 512
 # A design is clear if it keeps its class when all margins, and the sampling error, move by this
 # many standard deviations.
 CLEAR = 3.5
-# A pool is sieved by a pilot this many times smaller.
-_PILOT_RATIO = 16
+# A pool is sieved by a pilot this many times smaller, or by the largest.
+_PILOT_RATIO, _LARGEST_PILOT = 16, 2048
 # A design that surely fails this many times too often needs no more than a few scenarios.
 _HOPELESS, _NUM_LIKELIEST = 10, 8
 
@@ -133,7 +133,8 @@ class _Group:
         """
         event, sampler = self.event, self._sampler
         pool = sampler.draw(count)
-        pilot = pool if pool.exact else sampler.draw(max(sampler.fewest, count // _PILOT_RATIO))
+        size = max(sampler.fewest, min(count // _PILOT_RATIO, _LARGEST_PILOT))
+        pilot = pool if pool.exact else sampler.draw(size)
         points = event.problem.points(designs, pilot.values)
         margins = event.modelled_margins(points, exact=pilot is not pool)
         error = self._sampling_error(margins, pilot, count)

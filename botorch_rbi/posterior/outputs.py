@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from botorch_rbi._utils.cholesky import cholesky
 from botorch_rbi._utils.chunks import chunk_size
+from botorch_rbi.posterior.stock_kernels import stock_covariance
 from botorch_rbi.surrogate.kernel import SumKernel
 from botorch_rbi.surrogate.model import Surrogate
 
@@ -130,6 +131,7 @@ class ExactOutput(GaussianOutput):
         self._transform, self._mean, kernel = parts if is_own(model) else map(_frozen, parts)
         self._kernel = kernel_at(kernel, index) if model.num_outputs > 1 else kernel
         self._train = of_output(model.train_inputs[0], 2)
+        self._stock = stock_covariance(self._kernel, self._train.mean(0))
         targets = of_output(model.train_targets, 1)
         likelihood: Any = model.likelihood
         noise = of_output(likelihood.noise, 1).expand_as(targets)
@@ -202,6 +204,8 @@ class ExactOutput(GaussianOutput):
         return self._covariance(a, b) / self.unit**2
 
     def _covariance(self, a: Tensor, b: Tensor) -> Tensor:
+        if self._stock:
+            return self._stock(a, b)
         # `forward` skips lazy evaluation, but also the choice of active dimensions.
         direct = self._kernel.active_dims is None
         return to_dense(self._kernel.forward(a, b) if direct else self._kernel(a, b))

@@ -21,7 +21,7 @@ STEP = 1e-4
 # The average reaches this share of α's tail either way.
 _SPAN = 0.5
 # Its gradient uses at most one in so many of the scenarios, if that is enough.
-_NEAR_RATIO, _FEWEST_NEAR = 24, 16
+_NEAR_RATIO, _FEWEST_NEAR = 10, 16
 # Where the simulator fails, a margin is this low, and not so far that it hides all others.
 _LOWEST = -20.0
 
