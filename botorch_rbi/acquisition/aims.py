@@ -175,7 +175,7 @@ def _population(
 ) -> DesignPopulation:
     each = len(pools[0].values) if pools else max(sampler.fewest for sampler in samplers)
     # A point's cost grows with the outputs and the square of the training set.
-    each *= len(event.outputs) * (1 + event.outputs[0].width // 800)
+    each *= len(event.outputs) * (1 + event.outputs[0].width // 500)
     size = min(max(_FIRST_POINTS // each, 96), 1536)
     return DesignPopulation(
         event, samplers, size, child_seed(seed, 1), with_sds=with_sds, pools=pools

@@ -12,6 +12,8 @@ from botorch_rbi.posterior.event import FAR, LatentEvent, Margins
 from botorch_rbi.posterior.paths import OpenScenarios, open_scenarios
 from botorch_rbi.posterior.scenarios import Scenarios
 
+_LARGE_MODEL = 400
+
 
 class Grid:
     """The `nx` designs whose class is open, each with `k` scenarios in doubt for each group.
@@ -49,8 +51,10 @@ class Grid:
         points = [event.problem.points(designs.values, pool.values) for pool in pools]
         # Copies of one design need the model only once.
         distinct = 1 if (designs.values == designs.values[:1]).all() else len(designs.values)
+        # Far from the limits, a large model is spared its exact variances.
+        exact = distinct == 1 or event.outputs[0].width < _LARGE_MODEL
         margins = [
-            Margins(*(part.expand(-1, len(at), -1) for part in group.margins(at[:distinct])))
+            Margins(*(m.expand(-1, len(at), -1) for m in group.margins(at[:distinct], exact)))
             for group, at in zip(groups, points, strict=True)
         ]
         if designs.standings is not None:

@@ -100,7 +100,7 @@ class Shortlist:
 
     def gains(self, X: Tensor) -> Tensor:
         """The `b x nx` further gains of `b x q x d` batches."""
-        moves = [lookahead.slopes(X, sites) @ sums for lookahead, sites, sums in self._parts]
+        moves = [lookahead.slopes(X, sites, sums) for lookahead, sites, sums in self._parts]
         return self._closed_form.gains_of(torch.stack(moves))
 
 

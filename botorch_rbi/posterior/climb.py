@@ -101,12 +101,12 @@ class Climb:
         designs, repeats = self._designs(particles).unique(dim=0, return_inverse=True)
         slack = self._event.problem.slack(designs).nan_to_num(-1e300, 1e300, -1e300)
         values = torch.stack([-2 * FAR + slack.asinh(), torch.ones_like(slack)], dim=-1)
-        moments = self._moments(designs[slack >= 0], self._pruned)
+        moments = self._moments(designs[slack >= 0])
         values[slack >= 0] = moments.clamp(-FAR, FAR).T
         return values[repeats]
 
-    def _moments(self, designs: Tensor, pools: Sequence[Scenarios]) -> Tensor:
-        event = self._event
+    def _moments(self, designs: Tensor) -> Tensor:
+        event, pools = self._event, self._pruned
         if not self._with_sds:
             mean = deciding_margins(event, pools, designs)
             return torch.stack([mean, torch.ones_like(mean)])
@@ -121,7 +121,11 @@ class Climb:
         self._ranges.append(best - float(scores.median()))
         if high + self.offset + 4 * self._ranges[-1] >= 0:
             checked = (scores - min(high, 0.0)).abs().argsort()[:_NUM_CHECKED]
-            gaps = self._moments(designs[checked], self._finer)[0] - scores[checked]
+            fine, few = (
+                deciding_margins(self._event, pools, designs[checked])
+                for pools in (self._finer, self._pruned)
+            )
+            gaps = (fine - few).where(scores[checked] > FORBIDDEN, 0.0)
             self.offset = float(gaps.where(gaps.abs() < FAR / 2, 0.0).median())
         # A climb whose steps keep shrinking, and are tiny against what is missing, has converged.
         latest = self._ranges[-3:]

@@ -157,9 +157,9 @@ class LatentEvent:
         ]
         return twin
 
-    def margins(self, points: Tensor) -> Margins:
-        """The margins at `nx x ns x d` points."""
-        return self.where_it_runs(self.modelled_margins(points), points)
+    def margins(self, points: Tensor, exact: bool = True) -> Margins:
+        """The margins at `nx x ns x d` points, with `exact` as for `modelled_margins`."""
+        return self.where_it_runs(self.modelled_margins(points, exact), points)
 
     def mean_margins(self, points: Tensor) -> Tensor:
         """The `nx x ns` smallest margins of the posterior mean, which cost less."""

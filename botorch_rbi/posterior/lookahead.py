@@ -55,13 +55,17 @@ class Lookahead:
             return (observed.variance + jitter).sqrt()[..., None]
         return cholesky(self.output.covariance(observed, observed), jitter)
 
-    def slopes(self, X: Tensor, sites: Sites) -> Tensor:
-        """The `b x q x ...` slopes of `...` sites from `after_pending`, for `b x q x d` batches."""
+    def slopes(self, X: Tensor, sites: Sites, sums: Tensor | None = None) -> Tensor:
+        """The `b x q x ...` slopes of `...` sites from `after_pending`, for `b x q x d` batches.
+
+        With `n x m` weights, they are those of `m` weighted sums of `n` sites.
+        """
         observed = self.candidates(X)
-        cross = self.output.covariance(observed.flatten(), sites.flatten()).view(*X.shape[:2], -1)
+        cross = self.output.covariance(observed.flatten(), sites.flatten(), sums)
+        cross = cross.view(*X.shape[:2], -1)
         factor = self.factor(observed)
         if X.shape[1] == 1:
             slopes = cross / factor
         else:
             slopes = torch.linalg.solve_triangular(factor, cross, upper=False)
-        return slopes.reshape(*X.shape[:2], *sites.mean.shape)
+        return slopes.reshape(*X.shape[:2], *sites.mean.shape) if sums is None else slopes

@@ -64,9 +64,12 @@ class GaussianOutput(ABC):
     @abstractmethod
     def _base_covariance(self, a: Tensor, b: Tensor) -> Tensor: ...
 
-    def covariance(self, a: Sites, b: Sites) -> Tensor:
-        """The `... x na x nb` posterior covariance."""
-        return self._base_covariance(a.inputs, b.inputs) - a.basis @ b.basis.mT
+    def covariance(self, a: Sites, b: Sites, sums: Tensor | None = None) -> Tensor:
+        """The `... x na x nb` posterior covariance, or that with `nb x m` `sums` of `b`."""
+        base, removed = self._base_covariance(a.inputs, b.inputs), b.basis.mT
+        if sums is not None:
+            base, removed = base @ sums, removed @ sums
+        return base - a.basis @ removed
 
     @torch.no_grad()
     def means(self, points: Tensor) -> Tensor:

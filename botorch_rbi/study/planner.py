@@ -156,7 +156,7 @@ class Planner:
                     state = warm_start_of(self.model(rows))
                     self.store.set("warm_start", {"of": self._layout(), "state": state})
                 self.note_wild(rows)
-                return self.store.rows()[-len(proposals) :]
+                return self.store.rows(pending_only=True)[-len(proposals) :]
         return []
 
     def _choose(self, rows: Sequence[Row], count: int) -> list[tuple[Tensor, str]]:

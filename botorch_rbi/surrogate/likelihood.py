@@ -81,7 +81,7 @@ class Likelihood:
 
     def _latent(self, parameters: Parameters) -> tuple[Tensor, Tensor, Tensor]:
         warp, noise = outputs(self._structure, self._data, parameters)
-        z = warp(self._data.y[self._data.rows])[0]
+        z = warp.forward(self._data.y[self._data.rows])[0]
         slope = warp.slope(z)
         return z, noise[self._data.rows] * slope.square(), slope.log().sum()
 
