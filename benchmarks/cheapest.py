@@ -7,9 +7,11 @@ import argparse
 import math
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from scipy import stats
 
 from benchmarks import structures
@@ -26,28 +28,66 @@ STRUCTURES: dict[str, Callable[[], Structure]] = {
     "side_impact": structures.side_impact,
     "truss": structures.truss,
 }
+_AIMS = "cost", "set"
+# The calls after which the cheapest design is looked for, and the excess cost to reach.
+CURVES = {
+    "youn_choi": ([10, 12, 14, 16, 18, 22, 28, 36, 48, 64], 0.005),
+    "bracket": ([25, 30, 35, 42, 50, 60, 70, 100, 140], 0.01),
+    "truss": ([80, 100, 120, 140, 170, 200, 240, 280], 0.05),
+}
 
 
-def costs(name: str, runs: int, calls: list[int] | None, whole_set: bool) -> str:
+def costs(name: str, runs: int, whole_set: bool, folder: Path) -> str:
     """The cost above the optimum after each number of calls, and the last design's reliability."""
     known, cost, optimum = STRUCTURES[name]()
-    calls = calls or [known.calls]
-    excess, ratios = np.full((runs, len(calls)), math.inf), []
-    for run in range(runs):
-        study = Study(known.problem, seed=run + 1, cost=None if whole_set else cost)
-        for step, count in enumerate(calls):
-            design = study.run(known.simulator, count, progress=False).estimate().minimize(cost)
+    checkpoints = CURVES[name][0] if name in CURVES else [known.calls]
+    calls = [count for count in checkpoints if whole_set or count <= known.calls]
+    folder.mkdir(exist_ok=True)
+    for seed in range(1, runs + 1):
+        path = folder / f"{name}-{_AIMS[whole_set]}-{seed}.csv"
+        if not path.exists():
+            study, rows = Study(known.problem, seed=seed, cost=None if whole_set else cost), []
+            for count in calls:
+                design = study.run(known.simulator, count, progress=False).estimate().minimize(cost)
+                rows.append([count, math.inf, math.nan])
+                if design is not None:
+                    rows[-1][1] = cost(**known.problem.named_design(design)) / optimum - 1
             if design is not None:
-                excess[run, step] = cost(**known.problem.named_design(design)) / optimum - 1
-        if design is not None:
-            ratios.append(float(failure_ratio(known, design[None], 2**20)))
-        print(
-            f"  run {run + 1}: {np.round(100 * excess[run], 2)} {np.round(ratios[-1:], 3)}",
-            flush=True,
-        )
-    medians = " · ".join(f"{n}: {m:+.2%}" for n, m in zip(calls, np.median(excess, 0), strict=True))
-    reliable = f"{sum(ratio <= 1 for ratio in ratios)} of {len(ratios)}"
-    return f"| `{name}` | {medians} | {reliable} | {max(ratios, default=math.nan):.2f} |"
+                rows[-1][2] = float(failure_ratio(known, design[None], 2**20))
+            np.savetxt(path, rows, delimiter=",", header="calls,excess cost,failure ratio")
+    table = _stored(folder, name, whole_set)
+    medians = " · ".join(f"{n:g}: {m:+.2%}" for n, m in np.median(table[..., :2], axis=0))
+    ratios = table[:, -1, 2]
+    reliable = f"{(ratios <= 1).sum()} of {len(ratios)}"
+    return (
+        f"| `{name}` | {medians} | {table[:, -1, 1].max():+.2%} | {reliable} | {ratios.max():.3f} |"
+    )
+
+
+def _stored(folder: Path, name: str, whole_set: bool) -> np.ndarray:
+    """`runs x checkpoints x 3` figures."""
+    paths = folder.glob(f"{name}-{_AIMS[whole_set]}-*.csv")
+    return np.array([np.loadtxt(path, delimiter=",", ndmin=2) for path in paths])
+
+
+def draw_curves(folder: Path) -> str:
+    """Both aims side by side, from the runs in `folder`."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    for ax, (name, (_, goal)) in zip(figure.subplots(1, 3), CURVES.items(), strict=True):
+        for whole_set, style in enumerate(["o-", "s--"]):
+            if len(table := _stored(folder, name, bool(whole_set))):
+                excess = (100 * table[..., 1]).clip(0.01, 1000)
+                low, median, high = np.percentile(excess, [25, 50, 75], axis=0)
+                label = f"aimed at the {_AIMS[whole_set]}, {len(table)} runs"
+                ax.plot(table[0, :, 0], median, style, label=label)
+                ax.fill_between(table[0, :, 0], low, high, alpha=0.15)
+        ax.axhline(100 * goal, color="black", linestyle=":", label=f"{goal:.1%}")
+        ax.set(title=name, xlabel="simulator calls", ylabel="cost above the optimum, %")
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.legend(fontsize="small")
+    figure.savefig(folder / "cheapest.png", dpi=100)
+    return f"wrote {folder / 'cheapest.png'}"
 
 
 def set_error(known: KnownProblem, calls: int, runs: int) -> str:
@@ -101,17 +141,21 @@ def main() -> None:
         "kusumo": largest_box,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=[*STRUCTURES, *others])
+    parser.add_argument("parts", nargs="+", choices=[*STRUCTURES, *others, "curves"])
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--calls", type=int, nargs="+", help="when to look for the cheapest design")
+    parser.add_argument(
+        "--folder", type=Path, default=Path("benchmark_results"), help="keeps the runs"
+    )
     parser.add_argument("--whole-set", action="store_true", help="do not aim the calls at the cost")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for part in arguments.parts:
-        if part in others:
+        if part == "curves":
+            print(draw_curves(arguments.folder))
+        elif part in others:
             print(f"{part}: {others[part](arguments.runs)}", flush=True)
         else:
-            print(costs(part, arguments.runs, arguments.calls, arguments.whole_set), flush=True)
+            print(costs(part, arguments.runs, arguments.whole_set, arguments.folder), flush=True)
 
 
 if __name__ == "__main__":

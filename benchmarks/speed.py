@@ -94,8 +94,8 @@ def _stepped(study: Study, known: KnownProblem, count: int) -> list[float]:
     return times
 
 
-def _told(known: KnownProblem, count: int, **options: Any) -> Study:
-    study, box = Study(known.problem, **options), known.problem.box
+def _told(known: KnownProblem, count: int) -> Study:
+    study, box = Study(known.problem), known.problem.box
     X = box.from_uniform(uniforms(count, len(box), seed=0))
     study.tell(X, known.evaluate(X))
     return study
@@ -104,8 +104,8 @@ def _told(known: KnownProblem, count: int, **options: Any) -> Study:
 def outputs(unit: float) -> None:
     """Ten outputs of eleven inputs, in studies that chose their own points."""
     known, cost, _ = structures.side_impact()
-    for aim, options in ("the set", {}), ("the cost", {"cost": cost}):
-        study = Study(known.problem, **options).run(known.simulator, 55, progress=False)
+    for aim, aimed_at in ("the set", None), ("the cost", cost):
+        study = Study(known.problem, cost=aimed_at).run(known.simulator, 55, progress=False)
         seconds = float(np.mean(_stepped(study, known, 10)))
         _report(f"Study.ask, side_impact, 55 to 65 points, for {aim}", seconds, unit)
         _report("minimize there", timed(partial(study.estimate().minimize, cost))[0], unit)
@@ -125,12 +125,12 @@ def report(unit: float) -> None:
     with TemporaryDirectory() as folder:
         opened = partial(Study, known.problem, storage=Path(folder, "truss.db"))
         opened(cost=cost).run(known.simulator, 200, progress=False)
-        for name, options, full in (
-            ("", {}, False),
-            (", with a cost", {"cost": cost}, False),
-            (", in full", {}, True),
+        for name, aim, full in (
+            ("", None, False),
+            (", with a cost", cost, False),
+            (", in full", None, True),
         ):
-            seconds = timed(partial(report_page, opened(**options), full=full))[0]
+            seconds = timed(partial(report_page, opened(cost=aim), full=full))[0]
             _report(f"report_page, truss, 200 points{name}", seconds, unit)
 
 
@@ -151,7 +151,7 @@ def device(_: float) -> None:
     for nx, nc in (10, 25), (40, 25), (10, 250), (40, 250), (160, 1000):
         work = yardstick.workload(nx=nx, nc=nc)
         with StandIn() as stand_in, torch.no_grad():
-            given = {"design_points": work.designs, "scenarios": work.scenarios}
+            given: dict[str, Any] = {"design_points": work.designs, "scenarios": work.scenarios}
             built = qReliabilitySUR(work.model.train().to(DEVICE), work.problem, **given)
             candidates = work.candidates[:, None].to(DEVICE)
             stand_in.counts.clear()

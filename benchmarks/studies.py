@@ -94,13 +94,20 @@ def failing(arguments: argparse.Namespace) -> None:
         return None if fails(inputs["w"], inputs["t"]) else known.simulator(**inputs)
 
     inside, figures = fails(*known.designs.T), []
-    print("wasted calls, error outside the region, share of the region called reliable")
+    print("wasted calls, error outside the region, share of the region called reliable, and sure")
     for seed in range(arguments.runs):
         study = Study(known.problem, seed=seed).run(simulator, 60, progress=False)
         wasted = np.mean([row.state == "failed" for row in study.rows if row.origin != "initial"])
-        reliable = study.estimate().contains(known.designs)
+        p = study.estimate().probability(known.designs)
+        reliable, sure = p >= 0.5, p >= 0.95
         error = (reliable != known.truth)[~inside].double().mean()
-        figures.append([wasted, float(error), float(reliable[inside].double().mean())])
+        figures.append(
+            [
+                wasted,
+                float(error),
+                *(float(claimed[inside].double().mean()) for claimed in (reliable, sure)),
+            ]
+        )
         print(f"seed {seed}:", *(f"{x:.2%}" for x in figures[-1]), flush=True)
     for summary in (median, max):
         print(f"{summary.__name__}:", *(f"{summary(x):.2%}" for x in zip(*figures, strict=True)))

@@ -91,10 +91,10 @@ def test_more_designs_or_candidates_take_no_more_calls_or_transfers(screening):
             criterion(candidates)
         return stand_in.counts
 
-    few = counts(nx=5, nc=5)
+    few = counts(nx=5, nc=20)
     assert few["calls"] > 50
-    assert few["to host"] <= 5
-    assert counts(nx=40, nc=5) == counts(nx=5, nc=40) == few
+    assert few["to host"] <= 3
+    assert counts(nx=40, nc=20) == counts(nx=5, nc=160) == few
 
 
 @pytest.mark.parametrize("device", ["abacus", "meta", "cuda:99", 1.5])

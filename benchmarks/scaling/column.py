@@ -13,7 +13,7 @@ DESIGN = {"b": (5.0, 15.0), "h": (15.0, 25.0)}
 UNCERTAIN = {"P": stats.norm(500, 100), "M": stats.norm(2000, 400), "Y": stats.norm(5, 0.5)}
 EVENT = {"margin": (0.0, None)}
 COLUMN = Problem(DESIGN, UNCERTAIN, EVENT, 0.95, correlation={("P", "M"): 0.5})
-USUAL_POINTS = 35
+USUAL_POINTS, CHOSEN = 35, {"b": 8.0, "h": 24.0}
 
 TOML = """
 alpha = 0.95
@@ -33,6 +33,10 @@ command = [
 
 def margin(b: Any, h: Any, P: Any, M: Any, Y: Any) -> Any:
     return 1 - 4 * M / (b * h**2 * Y) - (P / (b * h * Y)) ** 2
+
+
+def area(b: float, h: float) -> float:
+    return b * h
 
 
 def spread_points(count: int, problem: Problem = COLUMN) -> Tensor:

@@ -42,6 +42,7 @@ def commands(scale: int) -> Jobs:
     study = running_study(count, storage=folder / "study.db")
     for name in "study", "empty":
         (folder / f"{name}.toml").write_text(TOML)
+    (folder / "cost.toml").write_text(f'cost = "b * h"\nstudy.storage = "study.db"\n{TOML}')
     _save(folder / "designs.csv", COLUMN.design_names, spread_designs(2048 * scale))
     _save(folder / "results.csv", (*COLUMN.input_names, "margin"), study.X, study.Y)
     lines = {
@@ -53,6 +54,8 @@ def commands(scale: int) -> Jobs:
         "`ask`": "ask study.toml",
         "`run`, one more call": f"run study.toml --budget {count + 1}",
         "`classify`, 2,048 or 20,480 designs": "classify study.toml designs.csv",
+        "`review`": "review study.toml b=8 h=24",
+        "`minimize`": "minimize cost.toml",
         "`report`": "report study.toml",
     }
     return {name: partial(_run, folder, line.split()) for name, line in lines.items()}

@@ -12,17 +12,27 @@ from scipy import stats
 
 from benchmarks.scaling import Jobs
 from benchmarks.scaling.column import (
+    CHOSEN,
     COLUMN,
     DESIGN,
     EVENT,
     UNCERTAIN,
     USUAL_POINTS,
+    area,
     margin,
     running_study,
     spread_designs,
     spread_points,
 )
-from botorch_rbi import Problem, Straddle, Study, fit_surrogate, qExcursionSUR, qReliabilitySUR
+from botorch_rbi import (
+    Problem,
+    SetEstimate,
+    Straddle,
+    Study,
+    fit_surrogate,
+    qExcursionSUR,
+    qReliabilitySUR,
+)
 from botorch_rbi import plots as drawing
 from botorch_rbi._utils.sampling import normals
 from botorch_rbi.report import report_page
@@ -57,7 +67,19 @@ def points(scale: int) -> Jobs:
             estimate.volume_interval(),
             estimate.expected_error(),
         ),
-        "`minimize`": lambda: estimate.minimize(lambda b, h: b * h),
+        "`relative_error`": estimate.relative_error,
+        "`probability_of_any`": estimate.probability_of_any,
+        "`nearest`": estimate.nearest,
+        "`sample`, 256 designs": lambda: estimate.sample(256),
+        "`minimize`": lambda: estimate.minimize(area),
+        "`largest_box`": estimate.largest_box,
+        "`review`": lambda: estimate.review(CHOSEN),
+        "`qReliabilitySUR` with `cost`, 1,000 candidates": partial(
+            score, partial(qReliabilitySUR, cost=area)
+        ),
+        "`Study.run` with `design` and `tolerance`, one more call": lambda: study.run(
+            margin, len(X) + 1, tolerance=1e-4, progress=False, design=CHOSEN
+        ),
     }
 
 
@@ -69,6 +91,9 @@ def plots(scale: int) -> Jobs:
     return {
         **{f"`{name}`": partial(rendered, getattr(drawing, name), study) for name in names},
         "`plot_criterion`": partial(rendered, drawing.plot_criterion, criterion),
+        "`plot_price`": partial(rendered, partial(drawing.plot_price, cost=area), study),
+        "`plot_review`": partial(rendered, drawing.plot_review, study.estimate().review(CHOSEN)),
+        "`plot_predictions`": partial(rendered, drawing.plot_predictions, study),
         "`report_page`": partial(report_page, study),
     }
 
@@ -101,6 +126,11 @@ def other_sizes(scale: int) -> Jobs:
         fresh.ask()
         fresh.estimate().volume()
 
+    def decide(problem: Problem, X: torch.Tensor, Y: torch.Tensor) -> None:
+        found = SetEstimate(fit_surrogate(X, Y, problem), problem)
+        found.minimize(lambda designs: designs.sum(-1))
+        found.largest_box()
+
     @torch.no_grad()
     def score(count: int, q: int = 1, **options: Any) -> Any:
         return qReliabilitySUR(model, COLUMN, **options)(
@@ -109,6 +139,7 @@ def other_sizes(scale: int) -> Jobs:
 
     return {
         "`probability`, 2,048 designs": partial(estimate.probability, spread_designs(2048 * scale)),
+        "`sample`, 1,000 designs": lambda: estimate.sample(1000 * scale),
         "`Study.ask`, 4 points": lambda: study.ask(4 * scale),
         "`qReliabilitySUR`, 1,000 candidates": lambda: score(1000 * scale),
         "`qReliabilitySUR`, batches of 2": lambda: score(250, 2 * scale),
@@ -119,6 +150,9 @@ def other_sizes(scale: int) -> Jobs:
         ),
         "Fit, ask and `volume`: 5 inputs, at 120 points": partial(
             ask_and_estimate, many_inputs, wide, _wavy(wide, 2 * scale)
+        ),
+        "Fit, `minimize` and `largest_box`: the same": partial(
+            decide, many_inputs, wide, _wavy(wide, 2 * scale)
         ),
         "Fit, ask and `volume`: 1 output": partial(
             ask_and_estimate, many_outputs, X, margin(*X.T)[:, None] + tilt * (X[:, :1] - 10) / 50

@@ -34,8 +34,8 @@ _NARROW = 0.5
 _ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
 
 
-class Aim(NamedTuple):
-    """The event with its α, the designs that count, and the scenarios for each group of limits.
+class Target(NamedTuple):
+    """What an aim comes to: the event with its α, the designs that count, and their scenarios.
 
     `untested` are points at which a surprise would overturn an answer that looks settled.
     """
@@ -52,7 +52,7 @@ def given_designs(
     pools: Sequence[Scenarios] | None,
     cost: Cost | None,
     seed: int,
-) -> Aim:
+) -> Target:
     """Designs count equally or, with a cost, by what they save against the cheapest sure one."""
     samplers = scenario_samplers(event, child_seed(seed, 0))
     if not pools:
@@ -65,14 +65,16 @@ def given_designs(
         sure = costs[merits(descent, unit, _SURE) > SHORT]
         bar = sure.min() if len(sure) else costs.nan_to_num(posinf=-torch.inf).max()
         weights = weights * (bar - costs).nan_to_num(0.0).clamp_min(0).to(weights)
-    return Aim(event, WeightedDesigns(designs, weights), pools)
+    return Target(event, WeightedDesigns(designs, weights), pools)
 
 
-def without_far_limits(aim_of: Callable[[LatentEvent], Aim], event: LatentEvent, seed: int) -> Aim:
+def without_far_limits(
+    aim_of: Callable[[LatentEvent], Target], event: LatentEvent, seed: int
+) -> Target:
     """`aim_of` the event, less the outputs that are far from deciding any of its designs."""
     problem, seed = event.problem, child_seed(seed, 4)
 
-    def search(outputs: list[int]) -> tuple[Tensor, Aim]:
+    def search(outputs: list[int]) -> tuple[Tensor, Target]:
         aim = aim_of(event.keeping(outputs))
         return aim.designs.values, aim
 
@@ -81,19 +83,19 @@ def without_far_limits(aim_of: Callable[[LatentEvent], Aim], event: LatentEvent,
     return on_deciding_outputs(search, event, guesses, seed)
 
 
-def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) -> Aim:
+def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) -> Target:
     """Designs count by their volume."""
     samplers = scenario_samplers(event, child_seed(seed, 0))
     population = _population(event, samplers, pools, seed, with_sds=True)
     # Outputs with one α share the work of one.
     count = _NUM_SCENARIOS // min(2, len(event.outputs) // len(event.groups))
     designs = choose_designs(event, population, _NUM_DESIGNS)
-    return Aim(event, designs, pools or _pools(samplers, count))
+    return Target(event, designs, pools or _pools(samplers, count))
 
 
 def cheapest_design(
     event: LatentEvent, pools: Sequence[Scenarios] | None, cost: Cost, seed: int
-) -> Aim:
+) -> Target:
     """Designs count by what they would save against the cheapest sure one."""
     samplers = scenario_samplers(event, child_seed(seed, 0))
     tried = event.tried_designs(_NUM_DESIGNS // 2)
@@ -116,8 +118,8 @@ def cheapest_design(
         if not pools:
             adapt_all(samplers, descent.box.from_unit(hopeful))
         descent = Descent(event, pools or _pools(samplers, 256), cost, ROUGHLY)
-        if designs := _savers(descent, hopeful, event.device):
-            return Aim(event, designs, pools or _pools(samplers))
+        if savers := _savers(descent, hopeful, event.device):
+            return Target(event, savers, pools or _pools(samplers))
     # With no optimum in sight, the set comes first.
     return whole_set(event, pools, seed)
 
@@ -139,7 +141,7 @@ def _savers(descent: Descent, hopeful: Tensor, device: torch.device) -> Weighted
     return WeightedDesigns(values, weights, standings, abs(float(bar)))
 
 
-def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Aim:
+def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Target:
     """Copies of a `1 x dx` design count, whose limits are moved across the range of the doubt.
 
     Their α is the design's own reliability as now believed. So whether a copy is reliable asks on
@@ -154,7 +156,7 @@ def one_probability(event: LatentEvent, design: Tensor, seed: int) -> Aim:
     designs = WeightedDesigns(design.expand(len(weights), -1), weights, standings)
     settled = float(law.interval(0.95).diff(dim=0)) < _NARROW * failure
     untested = _safe_shell(event, design, failure, child_seed(seed, 2)) if settled else None
-    return Aim(event.allowing(failure), designs, [pool], untested)
+    return Target(event.allowing(failure), designs, [pool], untested)
 
 
 def _safe_shell(event: LatentEvent, design: Tensor, failure: float, seed: int) -> Tensor | None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from botorch_rbi._utils.sampling import normals
-from botorch_rbi.acquisition.aims import Aim
+from botorch_rbi.acquisition.aims import Target
 from botorch_rbi.acquisition.grid import Grid
 from botorch_rbi.acquisition.paths import PathCounter
 from botorch_rbi.acquisition.uncertainty import Form
@@ -88,14 +88,19 @@ class ReliabilityUpdate:
 
 
 def reliability_updates(
-    aim: Aim, grid_of: Callable[[Aim], Grid], noisy: bool, form: Form, num_paths: int, seed: int
+    aim: Target,
+    grid_of: Callable[[Target], Grid],
+    noisy: bool,
+    form: Form,
+    num_paths: int,
+    seed: int,
 ) -> list[Update]:
     """One for each member, which share the paths between them."""
     members, designs = aim.event.members, aim.designs._replace(standings=None)
     each = max(_FEWEST_PATHS, num_paths // len(members))
     return [
         ReliabilityUpdate(
-            grid_of(Aim(member, designs, aim.pools)),
+            grid_of(Target(member, designs, aim.pools)),
             _lookaheads(member, noisy),
             form,
             each,

@@ -156,7 +156,7 @@ class qReliabilitySUR(Criterion):
             self._counter, self._closed_form, grid.volumes, promising, self.num_paths
         )
 
-    def _aim(self, cost: Any, design: Any, design_points: Any, scenarios: Any) -> aims.Aim:
+    def _aim(self, cost: Any, design: Any, design_points: Any, scenarios: Any) -> aims.Target:
         event, problem = self._event, self.problem
         costs = None if cost is None else Cost(cost, problem)
         if design is not None or not problem.design_names:
@@ -183,7 +183,7 @@ class qReliabilitySUR(Criterion):
             aim_of = partial(aims.cheapest_design, pools=pools, cost=costs, seed=self.seed)
         return aim_of(event) if pools else aims.without_far_limits(aim_of, event, self.seed)
 
-    def _choose_grid(self, aim: aims.Aim, scenarios_given: bool) -> Grid:
+    def _choose_grid(self, aim: aims.Target, scenarios_given: bool) -> Grid:
         count = max(len(pool.values) for pool in aim.pools)
         most = min(max(_FEWEST_KEPT, scenarios_given * count // 3, self.num_paths // 3), _MOST_KEPT)
         kept = min(most, count)

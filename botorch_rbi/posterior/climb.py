@@ -81,8 +81,6 @@ class Climb:
         """Points of the unit cube, with their Q and its sd, and weights that are volumes."""
         start = normals(size, self._ends.shape[1], child_seed(seed, 0)).to(self._ends)
         later = 1024 if precise else min(max(size, 128), 256)
-        if size >= 8 * _NUM_TO_PRUNE and not precise:
-            self._prune(self._designs(start[:_NUM_TO_PRUNE]))
         found = subset_simulation(
             self._score, start, self._reached, later, child_seed(seed, 1), precise
         )

@@ -129,7 +129,7 @@ class ExactOutput(GaussianOutput):
         self._index = index
         self.shared_error = getattr(model, "shared_error", 0.0)
         self._latent_noise = getattr(model, "latent_noise", None)
-        parts = [getattr(model, "input_transform", torch.nn.Identity())]
+        parts: list[Any] = [getattr(model, "input_transform", torch.nn.Identity())]
         parts += [model.mean_module, model.covar_module]
         self._transform, self._mean, kernel = parts if is_own(model) else map(_frozen, parts)
         self._kernel = kernel_at(kernel, index) if model.num_outputs > 1 else kernel

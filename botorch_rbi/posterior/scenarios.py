@@ -151,7 +151,8 @@ class ScenarioSampler:
             place = ranks(order)
             mass = weights * (place <= rank if allowed < 0.5 else place >= rank)
             mass = (mass / mass.sum(-1, keepdim=True)).mean(0)
-            mixture = Mixture.around(*(part.cpu() for part in _cluster(z, mass)), beta)
+            centres, shares = _cluster(z, mass)
+            mixture = Mixture.around(centres.cpu(), shares.cpu(), beta)
         self._mixture, self._pools = mixture, {}
 
 

@@ -72,7 +72,8 @@ class Box:
 
         Discrete inputs go to the nearest level.
         """
-        points = torch.lerp(*self._ends.to(unit), unit)
+        lower, upper = self._ends.to(unit)
+        points = torch.lerp(lower, upper, unit)
         if self._logs or self._cored:
             points = _on(_on(points, self._logs, torch.exp), self._cored, torch.sinh)
             points = self._origin.to(unit) + self._width.to(unit) * points

@@ -89,8 +89,8 @@ def fit_outputs(
     ]
     shares = [is_near / sum(near) for is_near in near] if any(near) else [1 / len(near)] * len(near)
     models = [
-        fit_output(X, y, problem.box, *rest, share=share)
-        for y, *rest, share in zip(Y.T, Yvar.T, limits, starts, shares, strict=True)
+        fit_output(X, y, problem.box, noise, ends, start, share=share)
+        for y, noise, ends, start, share in zip(Y.T, Yvar.T, limits, starts, shares, strict=True)
     ]
     return models[0] if len(models) == 1 else SurrogateList(*models)
 

@@ -60,3 +60,20 @@ def test_no_other_file_is_overwritten(toml, command, suffix):
     before = toml.with_suffix(suffix).read_bytes()
     assert "is not a report" in command("report", toml, "-o", toml.with_suffix(suffix)).err
     assert toml.with_suffix(suffix).read_bytes() == before
+
+
+def test_a_large_study_gets_a_brief_page_that_says_so(toml, command, monkeypatch):
+    monkeypatch.setattr("botorch_rbi.report._LARGE", 5)
+    for x, load in zip(range(8), [500, 1500, 900, 1300, 1400, 700, 1200, 600], strict=True):
+        StudyFile(toml).store().finish(
+            None, {"x": x / 4, "load": load}, Outcome({"y": 250 * x - load})
+        )
+    for options, is_brief in ([], True), (["--full"], False):
+        assert command("report", toml, *options).status == 0
+        text = "".join(Page(toml.with_suffix(".html")).texts)
+        assert ("This study is large" in text, "Progress" in text) == (is_brief, not is_brief)
+
+
+def test_the_files_device_reaches_the_study(toml, command):
+    toml.write_text(f'study.device = "abacus"\n{toml.read_text()}')
+    assert "`device` must be" in command("ask", toml).err

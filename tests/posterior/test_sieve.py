@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from botorch_rbi import Problem, fit_surrogate
+from botorch_rbi import Problem, SetEstimate, fit_surrogate
 from botorch_rbi._utils.sampling import normals, uniforms
 from botorch_rbi.benchmarks.problems import PROBLEMS
 from botorch_rbi.posterior import membership
@@ -93,3 +93,12 @@ def test_a_standard_deviation_is_overstated_only_where_the_margin_stays_certain(
     assert overstated.any()
     assert (quick.sd > 0.99 * exact.sd).all()
     assert (quick.mean.abs() >= CERTAIN * quick.sd)[overstated].all()
+
+
+def test_the_designs_that_a_few_scenarios_rule_out_would_get_no_chance_from_all(monkeypatch):
+    known = PROBLEMS["cantilever_1e-3"]
+    estimate, designs = SetEstimate(fitted(known, 24), known.problem), known.designs[:256]
+    quick = estimate.probability(designs)
+    monkeypatch.setattr(membership, "_NUM_LIKELIEST", 0)
+    assert torch.equal(estimate.probability(designs), quick)
+    assert 0 < (quick == 0).sum() < len(designs)

@@ -4,12 +4,18 @@ import pytest
 import torch
 from botorch.acquisition import qLogExpectedImprovement
 from botorch.sampling import SobolQMCNormalSampler
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from botorch_rbi import Problem, fit_surrogate
 from botorch_rbi._utils.sampling import uniforms
+from botorch_rbi.benchmarks.inversion import plain_surrogate
 from botorch_rbi.benchmarks.problems import PROBLEMS
+from botorch_rbi.posterior.event import LatentEvent
+from botorch_rbi.surrogate import fit
 from botorch_rbi.surrogate.fit import warm_start_of
+from botorch_rbi.surrogate.search import rivals_due, search
 from tests.models import fitted, unit_problem, wave
 
 X, TEST = uniforms(40, 2, seed=0), uniforms(64, 2, seed=1)
@@ -194,3 +200,47 @@ def test_a_plateau_may_be_warped_but_no_finer_than_the_limit_needs():
     model, near = fit_surrogate(X, peak(X), problem), peak(fresh) < 3
     assert float(model.outcome_transform.constants[0]) <= -0.5
     assert (model.predict(fresh[near]).flatten() - peak(fresh[near])).abs().mean() < 0.1
+
+
+def test_a_response_of_two_ratios_is_learned_from_few_points():
+    problem = Problem(
+        dict.fromkeys("abcd", (1, 100, "log")), {"s": stats.norm()}, {"f": (0, None)}, 0.9
+    )
+    points = problem.box.from_uniform(uniforms(64 + 256, 5, seed=0))
+
+    def response(a, b, c, d, s):
+        return (a / b).log().sin() * (c / d).log().tanh() + (a * c).log() / 4 + s / 10
+
+    model = fit_surrogate(points[:64], response(*points[:64].T), problem)
+    plain = plain_surrogate(points[:64], response(*points[:64].T)[:, None], problem)
+    errors = [
+        (m.predict(points[64:]) - response(*points[64:].T)).abs().mean() for m in (model, plain)
+    ]
+    assert chosen(model)["shear"]
+    assert errors[0] < errors[1] / 2
+    # Criteria read the surrogate from its kernel, with no check against its own posterior.
+    [output] = LatentEvent(model, problem).outputs
+    sites, latent = output.sites(points[64:80]), model.latent_posterior(points[64:80]).distribution
+    torch.testing.assert_close(sites.mean * output.unit, latent.mean, rtol=0, atol=1e-6)
+    torch.testing.assert_close(sites.variance * output.unit**2, latent.variance, rtol=1e-4, atol=0)
+
+
+@given(st.integers(1, 2000), st.integers(0, 50), st.integers(0, 50), st.floats(0.05, 1))
+def test_no_rival_is_skipped_or_repeated_however_the_results_come(start, first, second, share):
+    middle, end = start + first, start + first + second
+    in_two = [*rivals_due(start, middle, share), *rivals_due(middle, end, share)]
+    assert in_two == [*rivals_due(start, end, share)]
+    assert len(in_two) <= 3 * (end - start)
+    assert len(rivals_due(start, 2 * start + 5, share)) >= 5
+
+
+def test_an_output_far_from_its_limit_takes_in_new_results_without_a_search(monkeypatch):
+    problem = unit_problem({"near": (float(wave(X)[25]), None), "far": (-1e3, 1e3)})
+    Y = torch.cat([wave(X), X.sum(-1, keepdim=True).sin()], dim=-1)
+    model, searched = fit_surrogate(X[:30], Y[:30], problem), []
+    monkeypatch.setattr(
+        fit, "search", lambda data, *rest: searched.append(data.limits) or search(data, *rest)
+    )
+    later = fit_surrogate(X[:31], Y[:31], problem, warm_start=warm_start_of(model))
+    assert searched == [problem.limits[:, 0].tolist()]
+    torch.testing.assert_close(later.posterior(X[30:31]).mean, Y[30:31], rtol=0, atol=1e-3)

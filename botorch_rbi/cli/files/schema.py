@@ -86,6 +86,7 @@ class ProgramTable(Section):
 class StudyTable(Section):
     storage: Text | None = None
     strategy: str = "rbi"
+    device: Text = "cpu"
     seed: Annotated[int, Field(ge=0)] | None = None
     budget: Annotated[int, Field(ge=1, le=MAX_POINTS)] | None = None
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None

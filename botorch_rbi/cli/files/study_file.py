@@ -116,8 +116,8 @@ class StudyFile:
         """Opens the study, and makes its file if there is none."""
         from botorch_rbi.study.study import Study
 
-        strategy, seed = self._file.study.strategy, self._file.study.seed
-        return Study(self.problem(), strategy, storage=self.storage, seed=seed, cost=self._cost)
+        options = self._file.study.model_dump(include={"strategy", "seed", "device"})
+        return Study(self.problem(), storage=self.storage, cost=self._cost, **options)
 
     def program(self) -> Program:
         with self._blaming("program"):
