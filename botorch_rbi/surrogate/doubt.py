@@ -73,6 +73,11 @@ def measure_doubt(forecasts: Iterable[Forecast]) -> Doubt:
     return Doubt(max(1.0, float(scale)) ** 2, math.sqrt(_MOST_SHARED * unexplained))
 
 
+def optimism(count: int, num_parameters: int) -> float:
+    """Akaike's final prediction error of a fit to `count` results, over its residual variance."""
+    return (count + num_parameters) / max(count - num_parameters, 1)
+
+
 def surprised(forecasts: Sequence[Forecast], count: int) -> bool:
     """Whether one of the last `count` results lay outside its interval."""
     return any(not each.low <= each.result <= each.high for each in forecasts[-count:])

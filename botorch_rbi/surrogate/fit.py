@@ -13,7 +13,14 @@ from botorch_rbi._utils.arrays import as_rows
 from botorch_rbi.problem.box import Box
 from botorch_rbi.problem.problem import Problem, check_problem
 from botorch_rbi.surrogate.data import Data
-from botorch_rbi.surrogate.doubt import Forecast, comes_near, forecast, measure_doubt, surprised
+from botorch_rbi.surrogate.doubt import (
+    Forecast,
+    comes_near,
+    forecast,
+    measure_doubt,
+    optimism,
+    surprised,
+)
 from botorch_rbi.surrogate.evidence import find_mode
 from botorch_rbi.surrogate.failures import FailureRegions
 from botorch_rbi.surrogate.likelihood import Structure
@@ -163,7 +170,10 @@ def fit_output(
     record = Record(keys, covered, memory, forecasts)
 
     doubt = measure_doubt(record.forecasts.values())
-    process = build_process(*next(iter(memory.items())), data).inflated(doubt.inflation)
+    best, parameters = next(iter(memory.items()))
+    # Forecasts lag behind a new shear, whose many parameters flatter its fit.
+    inflation = max(doubt.inflation, optimism(len(data.y[data.rows]), best.shear * d * (d - 1)))
+    process = build_process(best, parameters, data).inflated(inflation)
     by_row = {i: record.forecasts[key] for i, key in enumerate(keys) if key in record.forecasts}
     noise = process.noise_of(data)
     return Surrogate(X, y, noise, box, process, doubt.shared_error, by_row, to_json(record, d))

@@ -134,7 +134,7 @@ def _allowed(structure: Structure, data: Data) -> bool:
     n, d = data.unit[data.rows].shape
     if (structure.main_effects or structure.shear) and d == 1:
         return False
-    # With more parameters than results, a shear could fit anything.
-    if structure.shear and n < d * (d + 1):
+    # With under two results for each of its parameters, a shear could fit anything.
+    if structure.shear and n < 2 * d * d:
         return False
     return data.least_gaps[structure.warp] < math.inf
