@@ -109,8 +109,9 @@ class Review:
         for name, share in sorted(self.importance.items(), key=lambda item: -item[1]):
             value = f"{self.design_point[name]:.5g}" if self.design_point else "none found"
             inputs.append((name, value, f"{share:.1%}"))
-        values = ", ".join(f"{name} = {value:.6g}" for name, value in self.design.items())
-        parts = [values and f"Design: {values}", _table(limits), _table(inputs)]
+        values = [f"{name} = {value:.6g}" for name, value in self.design.items()]
+        lines = ",\n        ".join(", ".join(values[i : i + 5]) for i in range(0, len(values), 5))
+        parts = [lines and f"Design: {lines}", _table(limits), _table(inputs)]
         if self.from_specimens:
             low, high = self.from_specimens
             parts.append(f"With more specimens, P(failure) may prove {low:.3g} to {high:.3g}.")

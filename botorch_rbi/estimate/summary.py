@@ -10,6 +10,7 @@ from botorch_rbi.problem.problem import Problem
 
 # Sample paths resolve no smaller probability.
 _LEAST_PROBABILITY = 0.002
+_TINY = 1e-4
 
 
 def summary(survey: Survey) -> str:
@@ -23,18 +24,23 @@ def summary(survey: Survey) -> str:
             f"No design looks reliable. The probability that one is, all the same, is {odds}. "
             f"The nearest is {nearest}."
         )
-    low, high = survey.volume_interval(0.95)
+    size, low, high = alike(volume, *survey.volume_interval(0.95))
     return (
-        f"The reliable set is {percent(volume)} of the design box (95% interval: {percent(low)} to "
-        f"{percent(high)}), with an expected error of {percent(survey.relative_error())} "
-        "of the set."
+        f"The reliable set is {size} of the design box (95% interval: {low} to {high}), with an "
+        f"expected error of {percent(survey.relative_error())} of the set."
     )
+
+
+def alike(*shares: SupportsFloat) -> list[str]:
+    """Several shares, all as percentages or none."""
+    is_tiny = any(0 < float(share) < _TINY for share in shares)
+    return [f"{float(share):.2e}" if is_tiny else percent(share) for share in shares]
 
 
 def percent(share: SupportsFloat) -> str:
     """Three digits, as a percentage unless that would hide a tiny share among zeros."""
     value = float(share)
-    if 0 < value < 1e-4:
+    if 0 < value < _TINY:
         return f"{value:.2e}"
     return f"{value:.0%}" if value >= 1 else f"{100 * value:.3g}%"
 

@@ -75,7 +75,7 @@ def plot_expected_error(
     share = "expected relative error" if is_relative else "misclassified share\nof the design box"
     axes.set(xlabel="simulator calls", ylabel=share, yscale="log")
     low, high = np.log10(axes.get_ylim())
-    axes.set_ylim(10 ** np.floor(low + 0.2) / 1.6, 10 ** np.ceil(high - 0.2) * 1.6)
+    axes.set_ylim(max(10 ** np.floor(low + 0.2), _FLOOR) / 1.6, 10 ** np.ceil(high - 0.2) * 1.6)
     axes.yaxis.set_major_locator(LogLocator())
     axes.yaxis.set_major_formatter(FuncFormatter(_percent_tick))
     axes.yaxis.set_minor_formatter(NullFormatter())

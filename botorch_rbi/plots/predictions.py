@@ -36,8 +36,12 @@ def plot_predictions(study: Study, ax: Any = None, *, output: str | None = None)
         # The results set the view, since one early interval can dwarf all the others.
         least, most = min(p.result for p in made), max(p.result for p in made)
         room = 0.15 * ((most - least) or abs(most) or 1.0)
-        ax.set(xlim=(least - room, most + room), ylim=(least - room, most + room))
-        ax.axline((least, least), slope=1, color="0.5", linewidth=0.8, zorder=0)
+        ends = least - room, most + room
+        if 0 < 30 * least < most:  # A few large results would squeeze the rest into a corner.
+            ax.set(xscale="log", yscale="log")
+            ends = least / 1.5, most * 1.5
+        ax.set(xlim=ends, ylim=ends)
+        ax.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
     ax.set(xlabel=label(f"{names[column]}: result", 60), ylabel="prediction before the call")
     handles = [Line2D([], [], marker=m, color=c, label=text) for m, c, text in _STYLES.values()]
     add_legend(ax, handles)

@@ -1,5 +1,6 @@
 """The reliable set, and the reliability along one design variable."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -133,6 +134,7 @@ def plot_reliability(
 
     [(ax, _)] = panels(arranged(ax, columns), columns, names, box)
     handles: list[Artist] = []
+    digits = 3 - math.floor(math.log10(problem.tail))
     for k, alpha in enumerate(alphas):
         output = problem.output_names[k] if len(alphas) > 1 else None
         law = found.failure_law(designs, output)
@@ -143,7 +145,7 @@ def plot_reliability(
         line = ax.plot(x, mean, color=colour, label=label(output or "posterior mean"))
         band = ax.fill_between(x, low, high, fc=fill, label=f"{100 * confidence:g}% band")
         mark = ax.axhline(
-            alpha, color=colour if output else "black", ls=":", label=f"α = {alpha:.12g}"
+            alpha, color=colour if output else "black", ls=":", label=f"α = {alpha:.{digits}g}"
         )
         handles += [*line, mark] if output else [*line, band, mark]
     if truth is not None:
@@ -152,6 +154,9 @@ def plot_reliability(
         ax.set_yscale("logit", one_half="0.5")
         ax.set_ylim(ends)
         ax.yaxis.set_minor_locator(NullLocator())
+    else:
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(top=min(top, 1 + 0.05 * (1 - bottom)))
     ax.set(ylabel="reliability τ", xlim=(x[0], x[-1]))
     add_legend(ax, handles, held_fixed(through, names, columns))
     return ax

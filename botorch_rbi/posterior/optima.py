@@ -70,6 +70,10 @@ def local_optima(
 
 def least_cost(descent: Descent, starts: Tensor, doubt: float, seed: int) -> float:
     """The cost of the best optimum, or infinity if its margins are negative."""
-    best = local_optima(descent, starts, doubt, seed)[:1]
+    # A start that was found with less doubt would pass for an optimum that is only a hair short.
+    starts = (
+        torch.stack([descent.descend(start, doubt) for start in starts]) if len(starts) else starts
+    )
+    best = local_optima(descent, starts, doubt, seed, steps=4)[:1]
     holds = len(best) and merits(descent, best, doubt, -_NEARLY) > SHORT
     return float(descent.costs(best)) if holds else float("inf")

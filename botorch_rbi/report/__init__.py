@@ -11,10 +11,12 @@ import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from torch import Tensor
 
 from botorch_rbi.acquisition.reliability import qReliabilitySUR
 from botorch_rbi.estimate.reliable_set import SetEstimate
-from botorch_rbi.estimate.summary import choice, percent
+from botorch_rbi.estimate.review import Review
+from botorch_rbi.estimate.summary import alike, percent
 from botorch_rbi.plots import (
     plot_criterion,
     plot_evaluations,
@@ -25,9 +27,10 @@ from botorch_rbi.plots import (
     plot_review,
     plot_set,
 )
-from botorch_rbi.plots.panels import new_axes
+from botorch_rbi.plots.panels import MOST_SHOWN, new_axes
 from botorch_rbi.plots.review import review_axes
 from botorch_rbi.plots.slices import anchor, telling_design, weightiest
+from botorch_rbi.problem.cost import Cost
 from botorch_rbi.study.predictions import prediction_summary, wild_summary
 from botorch_rbi.study.rows import select, tally
 from botorch_rbi.study.study import Study, check_study
@@ -36,6 +39,14 @@ from botorch_rbi.study.study import Study, check_study
 _MOST_PAIRED = 4
 # Past so many design variables times outputs times results, a report is brief.
 _LARGE = 1500
+
+
+class Headline(NamedTuple):
+    """A figure at the top of the page."""
+
+    label: str
+    value: str
+    remark: str
 
 
 class Section(NamedTuple):
@@ -64,12 +75,18 @@ def report_page(study: Study, title: str = "Study", design: Any = None, full: bo
     wild = wild_summary(study)
     estimate = study.estimate() if len(study.X) - len(wild) > 1 else None
     brief = not full and len(problem.design_names) * study.Y.numel() > _LARGE
+    headlines, sections = list[Headline](), list[Section]()
     with warnings.catch_warnings():
         # The browser draws the text, so it does no harm that matplotlib's font lacks a letter.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sections = [] if estimate is None else list(_findings(study, estimate, design, brief))
-        if estimate is not None and not brief:
-            sections += _course(study, estimate)
+        if estimate is not None:
+            counted = estimate.coarse() if brief else estimate
+            cheapest = estimate.minimize(study.cost) if study.cost else None
+            heading, design = _reviewed(design, cheapest, counted)
+            review = estimate.review(design)
+            headlines = _headlines(study, counted, cheapest, review)
+            sections = list(_findings(study, estimate, heading, review))
+            sections += [] if brief else _course(study, estimate)
         if select(rows, "done", "failed", "pending"):
             sections.append(_evaluations(study))
     reported = (name for row in rows for name in row.outputs)
@@ -79,12 +96,13 @@ def report_page(study: Study, title: str = "Study", design: Any = None, full: bo
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["percent"] = percent
     return environment.get_template("page.html").render(
         title=title,
         problem=problem,
         tally=tally(rows),
-        estimate=estimate.coarse() if estimate and brief else estimate,
+        headlines=headlines,
+        is_empty=estimate and problem.design_names and cheapest is None and not counted.volume(),
+        estimate=estimate and counted,
         brief=brief,
         sections=sections,
         reasons=Counter(row.reason for row in select(rows, "failed")).most_common(10),
@@ -94,22 +112,48 @@ def report_page(study: Study, title: str = "Study", design: Any = None, full: bo
     )
 
 
-def _findings(study: Study, estimate: SetEstimate, design: Any, brief: bool) -> Iterator[Section]:
+def _reviewed(given: Any, cheapest: Tensor | None, estimate: SetEstimate) -> tuple[str, Any]:
+    """The heading of the review, and its design."""
+    if not estimate.problem.design_names:
+        return "The failure probability", given
+    if given is not None:
+        return "Review of the design", given
+    if cheapest is not None:
+        return "The chosen design", cheapest
+    return "The design with the widest margin", estimate.nearest()
+
+
+def _headlines(
+    study: Study, estimate: SetEstimate, cheapest: Tensor | None, review: Review
+) -> list[Headline]:
+    """The answer to what the study aimed at."""
+    if not study.problem.design_names:
+        interval = "95% interval {:.3g} to {:.3g}".format(*review.interval)
+        return [Headline("Failure probability", f"{review.failure_probability:.3g}", interval)]
+    if cheapest is not None:
+        least = float(Cost(study.cost, study.problem)(cheapest[None]))
+        return [
+            Headline("Least cost", f"{least:.6g}", "of a design that is 95% sure to be reliable")
+        ]
+    headlines = [Headline("Least cost", "none yet", "no design is 95% sure")] * bool(study.cost)
+    if estimate.volume():
+        size, low, high = alike(estimate.volume(), *estimate.volume_interval())
+        error = percent(estimate.relative_error())
+        headlines += [
+            Headline("Reliable set", size, f"of the design box; 95% interval {low} to {high}"),
+            Headline("Expected error", error, "of the set's volume is misclassified"),
+        ]
+    return headlines
+
+
+def _findings(
+    study: Study, estimate: SetEstimate, heading: str, review: Review
+) -> Iterator[Section]:
     problem, cost = study.problem, study.cost
-    heading, text = "Review of the design", ""
-    if not problem.design_names:
-        heading = "The failure probability"
-    elif design is None:
-        design = estimate.minimize(cost) if cost else None
-        heading, text = "The chosen design", choice(design, cost, problem, 0.95) if cost else ""
-        if design is None:
-            heading = "The design with the widest margin"
-            design = (estimate.coarse() if brief else estimate).nearest()
-    review = estimate.review(design)
     yield Section(
         heading,
-        f"{text} β is the reliability index. An input's share of the blame says how much of the "
-        "margin's spread it causes where failure is likeliest.".lstrip(),
+        "β is the reliability index. An input's share of the blame says how much of the "
+        "margin's spread it causes where failure is likeliest.",
         [_picture(plot_review(review, review_axes(review, Figure)))],
         str(review),
     )
@@ -167,7 +211,7 @@ def _the_set(estimate: SetEstimate, design: Any) -> Iterator[Section]:
 
 def _evaluations(study: Study) -> Section:
     names = study.problem.input_names
-    shown = names[: _MOST_PAIRED + 1]
+    shown = names if len(names) <= MOST_SHOWN else names[:_MOST_PAIRED]
     remark = f" It shows the first {len(shown)} of {len(names)} inputs."
     return Section(
         "Where the simulator was called",
