@@ -17,14 +17,16 @@ nav:
   - Running:
       - problem.md
       - studies.md
+      - programs.md
       - storage.md
       - command-line.md
       - study-file.md
       - tables.md
+      - botorch.md
       - ax.md
   - Methods and results:
-      - method.md
       - surrogate.md
+      - method.md
       - calibration-distances.md
       - benchmarks.md
       - outside-benchmark.md
@@ -49,6 +51,7 @@ theme:
 extra_css: [site.css]
 
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
   - toc: { permalink: true }

@@ -57,10 +57,10 @@ def costs(name: str, runs: int, whole_set: bool, folder: Path) -> str:
             np.savetxt(path, rows, delimiter=",", header="calls,excess cost,failure ratio")
     table = _stored(folder, name, whole_set)
     medians = " · ".join(f"{n:g}: {m:+.2%}" for n, m in np.median(table[..., :2], axis=0))
-    ratios = table[:, -1, 2]
+    _, excess, ratios = table[np.isfinite(table[:, -1, 1]), -1].T  # Of the designs returned.
     reliable = f"{(ratios <= 1).sum()} of {len(ratios)}"
     return (
-        f"| `{name}` | {medians} | {table[:, -1, 1].max():+.2%} | {reliable} | {ratios.max():.3f} |"
+        f"| `{name}` | {medians} | {excess.max():+.2%} | {reliable} | {ratios.max():.3f} |"
     )
 
 
