@@ -67,6 +67,7 @@ def _refuse_paths(notebook: Path, outputs: list[nbformat.NotebookNode]) -> None:
 
 
 if __name__ == "__main__":
+    os.environ.pop("MPLBACKEND", None)  # Any but the kernel's own leaves the figures out.
     for path in map(Path, sys.argv[1:] or NOTEBOOKS):
         start = time.perf_counter()
         nbformat.write(executed(path), path)

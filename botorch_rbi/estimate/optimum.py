@@ -86,10 +86,10 @@ def _to_the_edge(
 ) -> Tensor | None:
     """Follows an optimum, as more or less margin is asked of it, to where it is just sure."""
     was_sure = is_sure(unit)
-    here = descent.margins(unit[None], doubt).min()
-    step = max(float(descent.margins(unit[None], doubt - 0.5).min() - here), 2e-3)
+    way = -1 if was_sure else 1
     for retreat in range(_MOST_RETREATS):
-        offset = (-step if was_sure else step) * 2.5**retreat
+        # Doubt tightens the limits that are least known, and the offset outgrows sampling error.
+        doubt, offset = doubt + way / 2, way * 2e-3 * 2.5**retreat
         other = descent.descend(unit, doubt, offset, free=~descent.discrete, steps=12)
         if torch.dist(other, unit) < 1e-9:
             # Levels or a wall are in the way, or there is no more margin to be had.
