@@ -36,6 +36,17 @@ def test_the_best_of_several_local_optima_wins(well_learned):
     assert design.tolist() == pytest.approx([7 * math.pi / 30, -1], abs=0.01)
 
 
+def test_a_well_known_limit_does_not_pay_for_the_doubt_about_another(well_learned):
+    problem = Problem(dict.fromkeys("uv", (0, 1)), S, dict.fromkeys("fg", (0, None)), 0.99)
+
+    def limits(u, v, s):
+        return torch.stack([u - 0.3, v - 0.2 + 0.15 * (6 * s + 9 * v).sin()], dim=-1)
+
+    u, v = well_learned(problem, limits, n=30).minimize(lambda u, v: u + v)
+    assert 0.3 <= u < 0.31
+    assert v >= 0.35
+
+
 def test_an_infinite_cost_forbids_a_design(hyperbola):
     design = hyperbola.minimize(lambda u, v: u + v if v >= 2 * u else math.inf)
     assert design[1] >= 2 * design[0]
