@@ -59,9 +59,7 @@ def costs(name: str, runs: int, whole_set: bool, folder: Path) -> str:
     medians = " · ".join(f"{n:g}: {m:+.2%}" for n, m in np.median(table[..., :2], axis=0))
     _, excess, ratios = table[np.isfinite(table[:, -1, 1]), -1].T  # Of the designs returned.
     reliable = f"{(ratios <= 1).sum()} of {len(ratios)}"
-    return (
-        f"| `{name}` | {medians} | {excess.max():+.2%} | {reliable} | {ratios.max():.3f} |"
-    )
+    return f"| `{name}` | {medians} | {excess.max():+.2%} | {reliable} | {ratios.max():.3f} |"
 
 
 def _stored(folder: Path, name: str, whole_set: bool) -> np.ndarray:
