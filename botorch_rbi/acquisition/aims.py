@@ -31,6 +31,8 @@ _HOPEFUL, _SURE = -1.5, 1.645
 _CLIMB_EVERY = 6
 # An interval narrower than this share of its probability is worth testing elsewhere.
 _NARROW = 0.5
+# So is a small set, once its uncertainty is under these shares of the set and of the box.
+_OF_SET, _OF_BOX = 0.15, 1.5e-4
 _ONE_DESIGN = Effort(4096, in_doubt=64, starts=8)
 
 
@@ -90,7 +92,31 @@ def whole_set(event: LatentEvent, pools: Sequence[Scenarios] | None, seed: int) 
     # Outputs with one α share the work of one.
     count = _NUM_SCENARIOS // min(2, len(event.outputs) // len(event.groups))
     designs = choose_designs(event, population, _NUM_DESIGNS)
-    return Target(event, designs, pools or _pools(samplers, count))
+    untested = _other_pieces(event, population, designs, child_seed(seed, 2))
+    return Target(event, designs, pools or _pools(samplers, count), untested)
+
+
+def _other_pieces(
+    event: LatentEvent, population: DesignPopulation, designs: WeightedDesigns, seed: int
+) -> Tensor | None:
+    """Once a small set is in sight, a point at the design where another piece hides most easily.
+
+    The calls for such a set crowd together, so nothing else tests the surrogate away from it.
+    """
+    assert designs.standings is not None
+    problem, p = event.problem, torch.special.ndtr(designs.standings)
+    in_sight = designs.weights @ (p * (1 - p)) < min(_OF_SET * designs.scale, _OF_BOX)
+    margins, tried = population.margins, event.tried_designs(512)
+    if not (population.levels.any() and in_sight and len(tried) and margins.max() >= 0):
+        return None
+    unit, tried = map(problem.design_box.to_unit, (population.designs, tried))
+    to_calls = torch.cdist(unit, tried).amin(-1)
+    to_set = torch.cdist(unit, unit[margins >= 0][:256]).amin(-1)
+    # How sharply the surrogate's error must bend for a design to be as good as the best.
+    bend = (margins.max() - margins) / (to_calls * to_set)
+    design = population.designs[bend.where(margins < 0, torch.inf).argmin()]
+    scenario = problem.scenarios(normals(1, problem.law.dim, seed)).to(design)
+    return problem.points(design[None], scenario)[0]
 
 
 def cheapest_design(

@@ -70,6 +70,16 @@ def test_two_separate_pieces_are_both_sampled(well_learned):
     assert float((estimate.sample(200)[:, 0] > 0.5).double().mean()) == pytest.approx(0.5, abs=0.15)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [2, 7])
+def test_a_study_that_has_settled_on_one_piece_goes_on_to_find_the_other(seed):
+    case = SMALL_SETS["two_pieces"]()
+    study = Study(case.known.problem, seed=seed).run(case.known.simulator, 90, progress=False)
+    centres = torch.tensor([[0.2, 0.3, 0.7, 0.4], [0.8, 0.6, 0.3, 0.5]]).double()
+    assert case.contains(centres).all()
+    assert study.estimate().contains(centres).all()
+
+
 def test_an_empty_set_is_reported_with_its_probability_and_the_nearest_design(well_learned):
     estimate = well_learned(cube(3), lambda x, y, z, s: 0.1 * s - 0.2 - (x - 0.3) ** 2 - y + z / 9)
     assert estimate.volume() == 0
