@@ -39,7 +39,7 @@ _BOUNDARY: dict[str, Any] = {"color": ACCENT, "linestyle": (0, (1.5, 1.5)), "lin
 _RIM = withStroke(linewidth=5.2, foreground="white")
 _RELIABLE: dict[str, Any] = {"facecolor": SHADES(0.9), "label": "reliable (best guess)"}
 # Nodes along each axis, by the number of variables: more panels are smaller ones.
-_GRID_SIZES = {1: 513, 2: 129, 3: 41}
+_GRID_SIZES = {1: 513, 2: 129}
 
 
 def plot_set(

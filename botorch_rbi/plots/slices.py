@@ -55,6 +55,10 @@ class Slice:
         """A `drawable` probability, from a coarse grid that is refined only where it bends."""
         points = self.points().view(*self._shape, -1)
         values, known = np.zeros(self._shape), np.zeros(self._shape, dtype=bool)
+        # An island between the coarse nodes would be lost, so the one that is sliced is sought.
+        pairs = zip(self._nodes, self._through[self._columns], strict=True)
+        centre = [int((nodes - value).abs().argmin()) for nodes, value in pairs]
+        from_centre = abs(np.moveaxis(np.indices(self._shape), 0, -1) - centre).max(-1)
         coarser = None
         for level in range(halvings, -1, -1):
             grid = tuple(slice(None, None, 1 if s else 2**level) for s in self._stepwise)
@@ -67,7 +71,8 @@ class Slice:
                     abs(ndimage.correlate1d(values[coarser], [1, -2, 1], axis, mode="nearest"))
                     for axis in np.flatnonzero(np.logical_not(self._stepwise))
                 ) + np.zeros_like(values[coarser])
-                wanted &= ndimage.zoom(curved, zoom, order=1, mode="nearest") > _CURVED
+                bends = ndimage.zoom(curved, zoom, order=1, mode="nearest") > _CURVED
+                wanted &= bends | (from_centre[grid] <= 3)
             if wanted.any():
                 values[grid][wanted] = probability(points[grid][torch.from_numpy(wanted)]).cpu()
             known[grid] |= wanted

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,3 +24,15 @@ def test_refinement_agrees_with_the_full_grid_in_far_fewer_calls(centre, radius,
     assert refined.shape == tuple(len(nodes) for nodes in reversed(grid.coordinates))
     assert np.mean(abs(refined - full) > 0.1) < 0.002
     assert cost < len(grid.points()) / 3
+
+
+@pytest.mark.parametrize("centre", [0.06, 0.19, 0.44, 0.81])
+def test_the_island_that_is_sliced_shows_though_it_lies_between_the_coarse_nodes(centre):
+    grid = Slice(Box([Axis(0, 1), Axis(0, 1)]), torch.full((2,), centre).double(), [0, 1], 33)
+
+    def island(x):
+        return ((x - centre).norm(dim=-1) < 0.05).double()
+
+    full = grid.drawable(island(grid.points()))
+    assert full.any()
+    assert np.array_equal(grid.refined(island) > 0.5, full > 0.5)
