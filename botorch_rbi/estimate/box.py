@@ -18,7 +18,9 @@ from botorch_rbi.posterior.smooth import SmoothMargins
 from botorch_rbi.problem.box import Box
 
 _NUM_STARTS, _NUM_ROUNDS, _NUM_PROBES, _NUM_WEAKEST = 4, 12, 96, 16
-_NUM_HALVINGS = 7
+_NUM_HALVINGS, _NUM_POLISHES = 7, 3
+# A box has stopped growing once no end moves by this share of its side.
+_SETTLED = 2e-3
 
 
 def largest_box(
@@ -42,24 +44,42 @@ def largest_box(
     if not len(centres):
         return None
     held = None if around is None else centres[0]
-    found = [_grown(rough, c.expand(2, -1), doubt, held, _NUM_ROUNDS, seed) for c in centres]
+    found = [_grown(rough, centre, doubt, held, seed) for centre in centres]
     ends = max(found, key=lambda ends: float(ends.diff(dim=0).clamp_min(1e-12).log().sum()))
-    ends = _grown(fine, ends, doubt, held, 3, seed)
+    places, reach = ends[:0], min(0.02, float(ends.diff(dim=0).max()) + 1e-6)
+    for step in range(_NUM_POLISHES):
+        places = _weakest(rough, ends, places, doubt, child_seed(seed, step))
+        ends = _moved(fine, ends, places, doubt, reach * 0.75**step, held)
     return _shrunk_until_sure(survey, rough, ends, held, doubt, confidence, seed)
 
 
 def _grown(
-    margins: SmoothMargins, ends: Tensor, doubt: float, held: Tensor | None, rounds: int, seed: int
+    margins: SmoothMargins, centre: Tensor, doubt: float, held: Tensor | None, seed: int
 ) -> Tensor:
-    places, reach = ends[:0], 0.25 if rounds == _NUM_ROUNDS else 0.02
-    for step in range(rounds):
+    ends = centre.expand(2, -1)
+    places, reach = ends[:0], 0.25
+    for step in range(_NUM_ROUNDS):
         places = _weakest(margins, ends, places, doubt, child_seed(seed, step))
-        values, slopes = margins.linearised(ends[0].lerp(ends[1], places), doubt)
-        # A design at `places` moves with both ends of the box.
-        matrix = torch.cat([slopes * (1 - places[:, None]), slopes * places[:, None]], dim=-1)
-        ends = _widest(ends, values.flatten(), matrix.flatten(0, 1), reach, held)
+        before, ends = ends, _moved(margins, ends, places, doubt, reach, held)
+        if ((ends - before).abs() < _SETTLED * ends.diff(dim=0)).all():
+            break
         reach = min(0.75 * reach, float(ends.diff(dim=0).max()) + 1e-6)
     return ends
+
+
+def _moved(
+    margins: SmoothMargins,
+    ends: Tensor,
+    places: Tensor,
+    doubt: float,
+    reach: float,
+    held: Tensor | None,
+) -> Tensor:
+    """The largest box within `reach` that the linearised margins at `places` allow."""
+    values, slopes = margins.linearised(ends[0].lerp(ends[1], places), doubt)
+    # A design at `places` moves with both ends of the box.
+    matrix = torch.cat([slopes * (1 - places[:, None]), slopes * places[:, None]], dim=-1)
+    return _widest(ends, values.flatten(), matrix.flatten(0, 1), reach, held)
 
 
 def _weakest(
