@@ -36,8 +36,8 @@ def largest_box(
         unit = box.to_unit(torch.cat([survey.coarse.nearest[None], population.designs[rows]]))
         depth = torch.where(p >= confidence, population.margins[rows], -torch.inf)
         depth = torch.cat([depth.new_tensor([torch.inf]), depth])
-        reach = unit[depth > -torch.inf].std(0, correction=0)
-        centres = unit[best_apart(unit, depth, _NUM_STARTS, reach)]
+        spread = unit[depth > -torch.inf].std(0, correction=0)
+        centres = unit[best_apart(unit, depth, _NUM_STARTS, spread)]
     else:
         centres = box.to_unit(around)
     centres = centres[survey.probability(box.from_unit(centres)).cpu() >= confidence]
