@@ -106,8 +106,10 @@ def _other_pieces(
     assert designs.standings is not None
     problem, p = event.problem, torch.special.ndtr(designs.standings)
     in_sight = designs.weights @ (p * (1 - p)) < min(_OF_SET * designs.scale, _OF_BOX)
-    margins, tried = population.margins, event.tried_designs(512)
-    if not (population.levels.any() and in_sight and len(tried) and margins.max() >= 0):
+    margins = population.margins
+    if not (population.levels.any() and in_sight and margins.max() >= 0):
+        return None
+    if not len(tried := event.tried_designs(512)):
         return None
     unit, tried = map(problem.design_box.to_unit, (population.designs, tried))
     to_calls = torch.cdist(unit, tried).amin(-1)
